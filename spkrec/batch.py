@@ -1,0 +1,109 @@
+"""The values that pass between front ends, models and metrics."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, overload
+
+import torch
+from torch import Tensor
+
+from spkrec.functional.padding import concatenate_padded, kept_positions, take_frames, zero_padding
+
+
+class Stream(NamedTuple):
+    """One kind of features for a batch of recordings, zero in the padding. T is at least 1."""
+
+    values: Tensor  # (B, T, D)
+    lengths: Tensor  # (B,); 0 where a recording lacks this stream
+    times: Tensor  # (B, T), the middle of each frame in seconds from the start of the recording
+
+    @staticmethod
+    def concatenate(streams: Sequence["Stream"]) -> "Stream":
+        return Stream(*map(concatenate_padded, zip(*streams, strict=True)))
+
+    def select(self, rows: Tensor) -> "Stream":
+        lengths = self.lengths[rows]
+        width = max(int(lengths.max()), 1) if len(lengths) else 1
+        return Stream(self.values[rows, :width], lengths, self.times[rows, :width])
+
+    def keep_frames(self, keep: Tensor) -> "Stream":
+        """Drop the frames where keep (B, T) is false. The rest close up, and keep their times."""
+        positions, lengths = kept_positions(keep)
+        values, times = (zero_padding(take_frames(x, positions), lengths) for x in (self.values, self.times))
+        return Stream(values, lengths, times)
+
+    def head(self, frames: int) -> "Stream":
+        return Stream(self.values[:, :frames], self.lengths.clamp(max=frames), self.times[:, :frames])
+
+
+@dataclass(frozen=True)
+class Batch:
+    streams: dict[str, Stream]
+    labels: Tensor  # (B,), counting from 0: the speaker, or (speaker, phrase) pair, of each recording
+    speakers: Tensor  # (B,), any integers; a person has the same one in every split
+
+    @classmethod
+    def of(cls, frames: Tensor, lengths: Tensor, labels: Tensor | None = None, hop: float = 0.01) -> "Batch":
+        """A batch of one stream, "audio", from frames (B, T, D). By default each row is its own speaker."""
+        times = (torch.arange(frames.shape[1], device=frames.device) * hop).expand(frames.shape[:2])
+        labels = torch.arange(len(frames), device=frames.device) if labels is None else labels
+        return cls({"audio": Stream(frames, lengths, times)}, labels, labels)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def map(self, change: Callable[[Stream], Stream]) -> "Batch":
+        return replace(self, streams={name: change(stream) for name, stream in self.streams.items()})
+
+    def select(self, rows: Tensor) -> "Batch":
+        return Batch(
+            self.map(lambda stream: stream.select(rows)).streams, self.labels[rows], self.speakers[rows]
+        )
+
+    def to(self, device: torch.device) -> "Batch":
+        moved = self.map(lambda stream: Stream(*(tensor.to(device) for tensor in stream)))
+        return Batch(moved.streams, self.labels.to(device), self.speakers.to(device))
+
+
+Recordings = Sequence[Batch]  # may be lazy; models pass over it as often as they need
+
+
+class Mapped(Sequence[Batch]):
+    """Recordings changed batch by batch as they are read. A fingerprint lets a driver reuse training."""
+
+    def __init__(self, source: Sequence[Any], change: Callable[[Any], Batch], fingerprint: str | None = None):
+        self.source, self.change, self.fingerprint = source, change, fingerprint
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    @overload
+    def __getitem__(self, index: int) -> Batch: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Mapped": ...
+    def __getitem__(self, index: int | slice) -> "Batch | Mapped":
+        if isinstance(index, slice):
+            return Mapped(self.source[index], self.change)
+        return self.change(self.source[index])
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Scores of trials, higher meaning more alike. An invalid one is -inf, so it never wins or accepts."""
+
+    value: Tensor  # float64 (recordings, enrolled), or (pairs,)
+    valid: Tensor
+    parts: dict[str, Tensor] = field(default_factory=dict)  # gates on the decision; columns of scores.csv
+
+    @classmethod
+    def of(cls, value: Tensor, valid: Tensor | None = None, **parts: Tensor) -> "Scores":
+        valid = value.isfinite() if valid is None else valid & value.isfinite()
+        return cls(value.double().where(valid, -torch.inf), valid, {k: v.double() for k, v in parts.items()})
+
+    @classmethod
+    def concatenate(cls, scores: Sequence["Scores"]) -> "Scores":
+        parts = {name: torch.cat([s.parts[name] for s in scores]) for name in scores[0].parts}
+        return cls(torch.cat([s.value for s in scores]), torch.cat([s.valid for s in scores]), parts)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Scores":
+        return Scores(change(self.value), change(self.valid), {k: change(v) for k, v in self.parts.items()})

@@ -1,0 +1,7 @@
+"""Front ends: batched, differentiable modules from waveforms or video to frames."""
+
+from spkrec.features.base import FrontEnd, ShortTime
+from spkrec.features.cepstra import BFCC, LFCC, MFCC, Gammachirp
+from spkrec.features.prediction import LPC, LPCC, LSP
+
+__all__ = ["BFCC", "LFCC", "LPC", "LPCC", "LSP", "MFCC", "FrontEnd", "Gammachirp", "ShortTime"]

@@ -1,0 +1,81 @@
+"""What all audio front ends share: framing, silence removal, energy, deltas and normalisation."""
+
+from typing import Annotated, Literal
+
+import msgspec
+import torch
+from torch import Tensor
+
+from spkrec.batch import Stream
+from spkrec.component import Component, Positive
+from spkrec.functional import trajectories
+from spkrec.functional.framing import Window, frame_counts, make_window, speech_level, speech_mask
+from spkrec.functional.padding import full_lengths, length_mask, pad_to, zero_padding
+from spkrec.kernels import uncompiled
+
+
+class FrontEnd(Component):
+    """Turns waveforms into frames. A new one implements `stream`."""
+
+    sample_rate: Annotated[int, msgspec.Meta(ge=4000, le=192000)] = 16000
+
+    def stream(self, waveforms: Tensor, lengths: Tensor) -> Stream:
+        """(B, N) and (B,) -> features with their lengths and times."""
+        raise NotImplementedError
+
+    @uncompiled
+    def forward(self, waveforms: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Waveforms (B, N) with lengths (B,) -> frames (B, T, D) and frame counts (B,)."""
+        if waveforms.ndim != 2:
+            raise ValueError(f"expected waveforms of shape (batch, samples), got {tuple(waveforms.shape)}")
+        waveforms = waveforms.to(torch.promote_types(waveforms.dtype, torch.float32))
+        with torch.autocast(waveforms.device.type, enabled=False):
+            return self.stream(waveforms, full_lengths(waveforms, lengths))[:2]
+
+
+class ShortTime(FrontEnd):
+    """A front end that analyses windowed frames (Mechhoud 4.2). A new one implements `analyze`."""
+
+    order: Annotated[int, msgspec.Meta(ge=1, le=40)] = 12
+    frame_seconds: Annotated[float, msgspec.Meta(ge=0.002, le=0.5)] = 0.02
+    hop_seconds: Annotated[float, msgspec.Meta(ge=0.001, le=0.5)] = 0.01
+    window: Window = "hamming"
+    preemphasis: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.95
+    silence_db: Positive | None = 30.0  # frames this far below the recording's speech level are dropped
+    trim_ends_only: bool = False  # keeps pauses, which passwords and video alignment need
+    energy: bool = False  # appends log energy, relative to the speech level
+    deltas: Annotated[int, msgspec.Meta(ge=0, le=2)] = 0
+    normalize: Literal["none", "mean", "mean_variance"] = "none"
+
+    def setup(self) -> None:
+        self.frame_size = round(self.frame_seconds * self.sample_rate)
+        self.hop = round(self.hop_seconds * self.sample_rate)
+        self.taper: Tensor
+        self.register_buffer("taper", make_window(self.window, self.frame_size), persistent=False)
+
+    def analyze(self, waveforms: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, N) and frame counts (B,) -> coefficients (B, T, order) and frame energies (B, T)."""
+        raise NotImplementedError
+
+    def stream(self, waveforms: Tensor, lengths: Tensor) -> Stream:
+        counts = frame_counts(lengths, self.frame_size, self.hop)
+        if waveforms.requires_grad:  # else nothing past a recording's last frame is read into a result
+            waveforms = zero_padding(waveforms, lengths)
+        values, energies = self.analyze(pad_to(waveforms, [max(waveforms.shape[1], self.frame_size)]), counts)
+        values = values.to(waveforms.dtype)
+        if self.energy:
+            relative = energies / (speech_level(energies, counts) + 1e-18)
+            values = torch.cat([values, (relative + 1e-10).log().to(values.dtype)[..., None]], 2)
+        layers = [values]
+        for _ in range(self.deltas):  # before silence removal, so that no slope spans a gap
+            layers.append(trajectories.deltas(layers[-1], counts))
+        steps = torch.arange(values.shape[1], device=values.device)
+        times = ((steps * self.hop + self.frame_size / 2) / self.sample_rate).expand(len(values), -1)
+        keep = length_mask(counts, values.shape[1])
+        if self.silence_db is not None:
+            keep = speech_mask(energies.detach(), counts, self.silence_db, self.trim_ends_only)
+        stream = Stream(torch.cat(layers, 2) if self.deltas else values, counts, times).keep_frames(keep)
+        if self.normalize == "none":
+            return stream
+        values = trajectories.normalize(stream.values, stream.lengths, self.normalize == "mean_variance")
+        return stream._replace(values=zero_padding(values, stream.lengths))

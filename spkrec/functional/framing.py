@@ -1,0 +1,49 @@
+"""Pre-emphasis, framing, windows and silence detection (Mechhoud 2.1.1 and 4.2)."""
+
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from spkrec.functional.padding import length_mask
+
+Window = Literal["hamming", "hann", "blackman", "rectangular"]
+SUSTAINED_FRAMES = 7  # longer than a click, shorter than a vowel
+
+
+def make_window(name: Window, size: int) -> Tensor:
+    """The symmetric window (size,) of eq. 2.2 and its relatives."""
+    if name == "rectangular":
+        return torch.ones(size)
+    return getattr(torch, f"{name}_window")(size, periodic=False, dtype=torch.float64).float()
+
+
+def frame_counts(lengths: Tensor, size: int, hop: int) -> Tensor:
+    """How many whole frames fit in each length. This is the one rule for frame counts."""
+    return ((lengths - size) // hop + 1).clamp(min=0)
+
+
+def windowed_frames(waveforms: Tensor, window: Tensor, hop: int, preemphasis: float, span: slice) -> Tensor:
+    """(B, N) -> (B, T, size): the frames in `span` of the signal filtered by 1 - α/z (eq. 2.1)."""
+    first, stop = span.start * hop, (span.stop - 1) * hop + len(window)
+    samples = F.pad(waveforms[:, max(first - 1, 0) : stop], (int(first == 0), 0)).to(window.dtype)
+    return (samples[:, 1:] - preemphasis * samples[:, :-1]).unfold(1, len(window), hop) * window
+
+
+def speech_level(energies: Tensor, counts: Tensor) -> Tensor:
+    """(B, T) -> (B, 1): the highest energy that each recording sustains, so that a click does not set it."""
+    energies = energies.where(length_mask(counts, energies.shape[1]), 0)
+    padded = F.pad(energies, (0, SUSTAINED_FRAMES - 1))
+    sustained = -F.max_pool1d(-padded[:, None], SUSTAINED_FRAMES, stride=1)[:, 0].amin(1, keepdim=True)
+    return sustained.where(sustained > 0, energies.amax(1, keepdim=True))
+
+
+def speech_mask(energies: Tensor, counts: Tensor, range_db: float, ends_only: bool = False) -> Tensor:
+    """(B, T): frames within `range_db` of the speech level, or all frames from the first to the last such."""
+    keep = energies >= speech_level(energies, counts) * 10 ** (-range_db / 10)
+    keep &= length_mask(counts, energies.shape[1])
+    if ends_only:
+        seen = keep.cumsum(1)
+        return (seen > 0) & (keep | (seen < seen[:, -1:]))
+    return keep

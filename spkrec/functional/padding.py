@@ -1,0 +1,101 @@
+"""Padded batches: (batch, time, ...) values with a length per row."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+
+def length_mask(lengths: Tensor, size: int) -> Tensor:
+    """(B,) -> (B, size), true before each length."""
+    return torch.arange(size, device=lengths.device) < lengths[:, None]
+
+
+def full_lengths(values: Tensor, lengths: Tensor | Sequence[int] | None = None) -> Tensor:
+    """The lengths (B,) of values (B, T, ...), checked; all T if none are given."""
+    if lengths is None:
+        return torch.full((len(values),), values.shape[1], device=values.device)
+    lengths = torch.as_tensor(lengths)
+    if lengths.shape != values.shape[:1] or lengths.is_floating_point():
+        raise ValueError(
+            f"expected {len(values)} integer lengths, got {lengths.dtype} {tuple(lengths.shape)}"
+        )
+    check_range(lengths, values.shape[1] + 1, "lengths")
+    return lengths.to(values.device, torch.long)
+
+
+def check_range(indices: Tensor, stop: int, name: str) -> None:
+    """Kernels check no bounds, so CPU indices are checked here. On a GPU that would stall the queue."""
+    if indices.is_cpu and indices.numel():
+        values = indices.numpy()
+        if values.min() < 0 or values.max() >= stop:
+            raise ValueError(f"{name} must lie between 0 and {stop - 1}")
+
+
+def zero_padding(values: Tensor, lengths: Tensor) -> Tensor:
+    """Set everything past each length of values (B, T, ...) to zero, even NaN."""
+    mask = length_mask(lengths, values.shape[1])
+    return values.where(mask.view(*mask.shape, *[1] * (values.ndim - 2)), 0)
+
+
+def masked_mean(values: Tensor, lengths: Tensor) -> Tensor:
+    """(B, T, ...) -> (B, ...), the mean over real frames; zero where there are none."""
+    counts = lengths.clamp(min=1).view(-1, *[1] * (values.ndim - 2))
+    return zero_padding(values, lengths).sum(1) / counts
+
+
+def take_frames(values: Tensor, positions: Tensor) -> Tensor:
+    """values[b, positions[b, t]] for values (B, T, ...) and positions (B, U)."""
+    rows = positions + torch.arange(len(values), device=values.device)[:, None] * values.shape[1]
+    return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, positions.shape)
+
+
+def kept_positions(keep: Tensor) -> tuple[Tensor, Tensor]:
+    """Positions (B, U) of the true frames of keep (B, T), moved to the front in order, and their counts."""
+    counts = keep.sum(1)
+    width = max(int(counts.max()), 1) if len(keep) else 1
+    targets = (keep.cumsum(1) - 1).where(keep, width)
+    sources = torch.arange(keep.shape[1], device=keep.device).expand_as(keep)
+    return targets.new_zeros(len(keep), width + 1).scatter_(1, targets, sources)[:, :width], counts
+
+
+def pad_to(values: Tensor, shape: Sequence[int]) -> Tensor:
+    """Zero-pad the trailing dimensions of `values` up to `shape`."""
+    gaps = [
+        gap for size, old in zip(shape[::-1], values.shape[::-1], strict=False) for gap in (0, size - old)
+    ]
+    return torch.nn.functional.pad(values, gaps) if any(gaps) else values
+
+
+def concatenate_padded(parts: Sequence[Tensor]) -> Tensor:
+    """Concatenate along the first axis, zero-padding the others to the largest."""
+    shape = [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts), strict=True)]
+    return torch.cat([pad_to(part, shape) for part in parts])
+
+
+def ranks_within(groups: Tensor) -> Tensor:
+    """For groups (N,), how many earlier items share each one's group."""
+    ordered, order = groups.sort(stable=True)
+    ranks = torch.arange(len(groups), device=groups.device) - torch.searchsorted(ordered, ordered)
+    return torch.empty_like(ranks).scatter_(0, order, ranks)
+
+
+def all_pairs(rows: int, columns: int, device: torch.device) -> Tensor:
+    """(rows * columns, 2): every (row, column), in row-major order."""
+    flat = torch.arange(rows * columns, device=device)
+    return torch.stack([flat // max(columns, 1), flat % max(columns, 1)], 1)
+
+
+def chunks(count: int, cost: int, like: Tensor, scale: int = 1) -> Iterator[slice]:
+    """Slices over `count` items of `cost` numbers each, sized for the CPU's cache or to fill a GPU.
+
+    There is always one slice, so that empty input keeps its shapes.
+    """
+    size = max((1 << 19 if like.is_cpu else 1 << 26) * scale // max(cost, 1), 1)
+    return (slice(start, start + size) for start in range(0, max(count, 1), size))
+
+
+def blocks(rows: int, frames: int, cost: int, like: Tensor) -> Iterator[tuple[slice, list[slice]]]:
+    """Chunks of rows, each with its chunks of time: many short sequences and one long one both fit."""
+    spans = list(chunks(frames, cost, like))
+    return ((part, spans) for part in chunks(rows, frames * cost, like))

@@ -1,0 +1,118 @@
+"""Framing, FFT and filter bank in one pass, with a frame in each lane."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spkrec.kernels.cpu.blocks import Array, scratch
+from spkrec.kernels.cpu.simd import LANES, kernel, load, single, store
+from spkrec.kernels.cpu.threads import array, spread, tiles
+
+
+@kernel
+def frame_lanes(
+    waveform: Array, start: int, stop: int, window: Array, hop: int, preemphasis: float, out: Array
+) -> None:
+    """Fill out[sample, frame - start] with pre-emphasised, windowed frames, in the precision of `out`."""
+    size = len(window)
+    for lane in range(stop - start):
+        first = (start + lane) * hop
+        frame, column = waveform[first : first + size], np.uintp(lane)
+        for n in range(size):
+            out[n, column] = frame[n]
+        out[size, column] = waveform[first - 1] if first else 0
+    previous = load(out, size, 0)
+    for n in range(size):
+        current = load(out, n, 0)
+        store(out, n, 0, (current - previous * preemphasis) * window[n])
+        previous = current
+
+
+@kernel
+def _transform(z: Array, turns: Array, first: int, size: int, stride: int) -> None:
+    """A radix-4 pass, or the last radix-2 one, of a decimation-in-frequency FFT on `size` complex rows.
+
+    Row 2n holds real parts and row 2n + 1 imaginary ones. Results end in bit-reversed order.
+    """
+    quarter = size // 4
+    if quarter == 0:
+        ar, ai = load(z, 2 * first, 0), load(z, 2 * first + 1, 0)
+        br, bi = load(z, 2 * first + 2, 0), load(z, 2 * first + 3, 0)
+        store(z, 2 * first, 0, ar + br)
+        store(z, 2 * first + 1, 0, ai + bi)
+        store(z, 2 * first + 2, 0, ar - br)
+        store(z, 2 * first + 3, 0, ai - bi)
+    for n in range(quarter):
+        a = 2 * (first + n)
+        b, c, d = a + 2 * quarter, a + 4 * quarter, a + 6 * quarter
+        ar, ai, cr, ci = load(z, a, 0), load(z, a + 1, 0), load(z, c, 0), load(z, c + 1, 0)
+        br, bi, dr, di = load(z, b, 0), load(z, b + 1, 0), load(z, d, 0), load(z, d + 1, 0)
+        ar, ai, cr, ci = ar + cr, ai + ci, ar - cr, ai - ci
+        br, bi, dr, di = br + dr, bi + di, br - dr, bi - di
+        store(z, a, 0, ar + br)
+        store(z, a + 1, 0, ai + bi)
+        for row, power, real, imaginary in (
+            (b, 2, ar - br, ai - bi),
+            (c, 1, cr + di, ci - dr),
+            (d, 3, cr - di, ci + dr),
+        ):
+            turn = turns[np.uintp(power * n * stride)]
+            store(z, row, 0, real * turn.real - imaginary * turn.imag)
+            store(z, row + 1, 0, real * turn.imag + imaginary * turn.real)
+
+
+@kernel
+def _band_energies(
+    items: Array, waveforms: Array, window: Array, hop: int, preemphasis: float, filters: Array, out: Array
+) -> None:
+    half = filters.shape[1] - 1  # a real FFT is a complex one of half the size
+    turns = np.empty(2 * half, np.complex64)
+    for n in range(2 * half):
+        turns[n] = complex(np.cos(np.pi * n / half), -np.sin(np.pi * n / half))
+    place = np.zeros(half + 1, np.int64)  # the row of each bin after the FFT
+    for k in range(1, half):
+        place[k] = place[k // 2] // 4 * 2 + k % 2 * half
+    z, power = scratch(2 * half + 1, LANES, np.float32), scratch(half + 1, LANES, np.float32)
+    bands = scratch(len(filters), LANES, np.float32)
+    spans = np.zeros((len(filters), 2), np.int64)
+    for band in range(len(filters)):
+        for k in range(half + 1):
+            if filters[band, k] != 0:
+                spans[band, 0] = k if spans[band, 1] == 0 else spans[band, 0]
+                spans[band, 1] = k + 1
+    for item in range(len(items)):
+        recording, start, stop = items[item, 0], items[item, 1], items[item, 2]
+        frame_lanes(waveforms[recording], start, stop, window, hop, preemphasis, z)
+        for n in range(len(window), 2 * half):
+            store(z, n, 0, 0)
+        size = half
+        while size > 1:
+            for first in range(0, half, size):
+                _transform(z, turns, first, size, 2 * half // size)
+            size //= 4
+        for k in range(half + 1):
+            ar, ai = load(z, place[k], 0), load(z, place[k] + 1, 0)
+            br, bi = load(z, place[half - k], 0), load(z, place[half - k] + 1, 0)
+            real = ar + br + (ai + bi) * turns[k].real + (ar - br) * turns[k].imag
+            imaginary = ai - bi + (ai + bi) * turns[k].imag - (ar - br) * turns[k].real
+            store(power, k, 0, (real * real + imaginary * imaginary) * 0.25)
+        for band in range(len(filters)):
+            energy = single(0)
+            for k in range(spans[band, 0], spans[band, 1]):
+                energy += load(power, k, 0) * filters[band, np.uintp(k)]
+            store(bands, band, 0, energy)
+        target = out[recording, start:stop]
+        for lane in range(stop - start):
+            for band in range(len(filters)):
+                target[lane, band] = bands[band, lane]
+
+
+def band_energies(
+    waveforms: Tensor, counts: Tensor, window: Tensor, hop: int, preemphasis: float, filters: Tensor
+) -> Tensor:
+    frames = (waveforms.shape[1] - len(window)) // hop + 1
+    out = np.zeros((len(waveforms), frames, filters.shape[1]), np.float32)
+    items = tiles(counts, LANES)
+    work = len(items) * LANES * len(filters) * 200
+    spread(_band_energies, items, work, waveforms, window, hop, float(preemphasis), array(filters.T), out)
+    return torch.from_numpy(out)

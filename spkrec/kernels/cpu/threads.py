@@ -1,0 +1,78 @@
+"""Runs serial kernels on as many threads as torch uses.
+
+Numba's own `prange` would kill any process that forks afterwards, DataLoader workers among them.
+"""
+
+import functools
+import itertools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+
+from spkrec.kernels.cpu.blocks import Array
+
+MIN_WORK = 4_000_000  # multiply-adds that take as long as waking a thread
+SHARES_PER_THREAD = 4  # evens out unequal items and cores that are busy elsewhere
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A pool per process id, since threads do not survive a fork."""
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="spkrec")
+
+
+def array(value: Any) -> Any:
+    return value.detach().contiguous().numpy() if isinstance(value, torch.Tensor) else value
+
+
+def spread(kernel: Callable[..., Any], items: Array, work: int, *args: Any) -> list[Any]:
+    """Call `kernel(share, *args)` on consecutive shares of `items`, and return the results in order.
+
+    `work` is a rough count of multiply-adds over all items. Tensors are passed as arrays.
+    """
+    args = tuple(array(arg) for arg in args)
+    threads = min(torch.get_num_threads(), len(items), work // MIN_WORK)
+    if threads <= 1:
+        return [kernel(items, *args)]
+    shares = np.array_split(items, min(threads * SHARES_PER_THREAD, len(items), work // MIN_WORK))
+    results: list[Any] = [None] * len(shares)
+    tickets = itertools.count()
+
+    def drain() -> None:
+        while (index := next(tickets)) < len(shares):
+            results[index] = kernel(shares[index], *args)
+
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(threads - 1)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+def tiles(lengths: torch.Tensor, size: int, order: torch.Tensor | None = None) -> Array:
+    """Cut sequences into rows (sequence, start, stop) of at most `size` frames, taken in `order`.
+
+    No tile spans two sequences, so a result never depends on batch mates.
+    """
+    sequences = np.arange(len(lengths)) if order is None else array(order)
+    frames = array(lengths)[sequences].astype(np.int64)
+    counts = -(-frames // size)
+    starts = (np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)) * size
+    stops = np.minimum(starts + size, np.repeat(frames, counts))
+    return np.stack([np.repeat(sequences, counts), starts, stops], axis=1)
+
+
+def sum_by_slot(
+    kernel: Callable[..., Any], items: Array, work: int, shape: tuple[int, ...], *args: Any
+) -> torch.Tensor:
+    """`spread` for kernels that return (first slot, float64 sums of their slots), added into `shape`."""
+    total = np.zeros(shape)
+    if len(items):
+        for first, sums in spread(kernel, items, work, *args):
+            total[first : first + len(sums)] += sums
+    return torch.from_numpy(total)

@@ -1,0 +1,108 @@
+"""The interface of every speaker model."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from spkrec.batch import Batch, Recordings, Scores, Stream
+from spkrec.component import Buffers, Component
+from spkrec.errors import InputError
+from spkrec.functional.padding import all_pairs, check_range, length_mask, ranks_within
+from spkrec.kernels import uncompiled
+from spkrec.models.stages import Driver, plain_loop
+
+
+class Model(Component):
+    """Scores recordings against entries: speakers, or (speaker, phrase) pairs.
+
+    A new model implements `enroll` and `score_pairs`. It keeps what it learns in `background` and, with a
+    row per entry, in `enrolled`; saving, loading and removal then need no more code.
+    """
+
+    stream: str = "audio"  # which of the batch's streams it reads
+
+    background_settings: ClassVar[tuple[str, ...]] = ()  # those that shape the background; () if it has none
+    joint: ClassVar[bool] = False  # entries train against each other, so any change retrains them all
+    background_holds_speakers: ClassVar[bool] = False  # it keeps templates of the background's speakers
+
+    def setup(self) -> None:
+        self.background, self.enrolled = Buffers(), Buffers()
+
+    def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
+        """Learn what all entries share, from other speakers."""
+
+    def adapt_environment(self, data: Recordings) -> None:
+        """Move the background to a new environment, leaving the entries as they are."""
+        raise InputError(f"{type(self).__name__} has no background that can follow an environment")
+
+    def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
+        """Append an entry for each label in `data`."""
+        raise NotImplementedError
+
+    def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
+        """Scores (P,) for pairs (P, 2) of (recording, entry)."""
+        raise NotImplementedError
+
+    def keep(self, entries: Tensor) -> None:
+        """Drop every entry but these, which take the order given."""
+        self.enrolled.keep(entries)
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return next((len(tensor) for tensor in self.enrolled.tensors().values()), 0)
+
+    def models(self) -> list["Model"]:
+        """This model and those it holds."""
+        return [module for module in self.modules() if isinstance(module, Model)]
+
+    def read(self, batch: Batch) -> Stream:
+        if self.stream not in batch.streams:
+            raise InputError(
+                f"{type(self).__name__} reads the stream {self.stream!r}, which no front end makes"
+            )
+        return batch.streams[self.stream]
+
+    @uncompiled
+    def forward(self, batch: Batch, pairs: Tensor | None = None) -> Scores:
+        """Scores (recordings, entries), or (P,) for the given pairs (P, 2) of (recording, entry) only."""
+        if not self.size:
+            raise InputError("nobody is enrolled")
+        if pairs is None:
+            scores = self.forward(batch, all_pairs(len(batch), self.size, batch.labels.device))
+            return scores.map(lambda values: values.view(len(batch), self.size))
+        check_range(pairs[:, 0], len(batch), "recordings")
+        check_range(pairs[:, 1], self.size, "entries")
+        with torch.autocast(pairs.device.type, enabled=False):
+            scores = self.score_pairs(batch, pairs)
+        heard = self.read(batch).lengths[pairs[:, 0]] > 0
+        return Scores.of(scores.value, scores.valid & heard, **scores.parts)
+
+    def pool(self, data: Recordings, max_frames: int | None = None) -> tuple[Tensor, Tensor]:
+        """Each label's frames end to end (labels, T, D), up to `max_frames`, and their lengths."""
+        count = count_labels(data)
+        lengths, pieces = data[0].labels.new_zeros(count), []
+        for batch in data:
+            values, sizes, _ = self.read(batch)
+            labels = batch.labels.repeat_interleave(sizes)
+            places = lengths[labels] + ranks_within(labels)
+            kept = places < (max_frames or torch.inf)
+            pieces.append((labels[kept], places[kept], values[length_mask(sizes, values.shape[1])][kept]))
+            lengths += labels[kept].bincount(minlength=count)
+        frames = values.new_zeros(count, max(int(lengths.max()), 1), values.shape[2])
+        for labels, places, rows in pieces:
+            frames[labels, places] = rows
+        return frames, lengths
+
+
+def count_labels(data: Recordings) -> int:
+    return 1 + max(int(batch.labels.max()) for batch in data if len(batch))
+
+
+def label_speakers(data: Recordings) -> Tensor:
+    """(labels,): the speaker of each label."""
+    speakers = data[0].speakers.new_zeros(count_labels(data))
+    for batch in data:
+        speakers[batch.labels] = batch.speakers
+    return speakers
