@@ -35,7 +35,8 @@ def speech_level(energies: Tensor, counts: Tensor) -> Tensor:
     """(B, T) -> (B, 1): the highest energy that each recording sustains, so that a click does not set it."""
     energies = energies.where(length_mask(counts, energies.shape[1]), 0)
     padded = F.pad(energies, (0, SUSTAINED_FRAMES - 1))
-    sustained = -F.max_pool1d(-padded[:, None], SUSTAINED_FRAMES, stride=1)[:, 0].amin(1, keepdim=True)
+    running_minimum = -F.max_pool1d(-padded[:, None], SUSTAINED_FRAMES, stride=1)[:, 0]
+    sustained = running_minimum.amax(1, keepdim=True)
     return sustained.where(sustained > 0, energies.amax(1, keepdim=True))
 
 
