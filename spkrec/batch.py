@@ -43,11 +43,13 @@ class Batch:
     speakers: Tensor  # (B,), any integers; a person has the same one in every split
 
     @classmethod
-    def of(cls, frames: Tensor, lengths: Tensor, labels: Tensor | None = None, hop: float = 0.01) -> "Batch":
-        """A batch of one stream, "audio", from frames (B, T, D). By default each row is its own speaker."""
-        times = (torch.arange(frames.shape[1], device=frames.device) * hop).expand(frames.shape[:2])
+    def of(
+        cls, frames: Tensor, lengths: Tensor, labels: Tensor | None = None, stream: str = "audio"
+    ) -> "Batch":
+        """A batch from frames (B, T, D) that are 10 ms apart. By default each row is its own speaker."""
+        times = (torch.arange(frames.shape[1], device=frames.device) * 0.01).expand(frames.shape[:2])
         labels = torch.arange(len(frames), device=frames.device) if labels is None else labels
-        return cls({"audio": Stream(frames, lengths, times)}, labels, labels)
+        return cls({stream: Stream(frames, lengths, times)}, labels, labels)
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -79,15 +79,16 @@ class Model(Component):
         heard = self.read(batch).lengths[pairs[:, 0]] > 0
         return Scores.of(scores.value, scores.valid & heard, **scores.parts)
 
-    def pool(self, data: Recordings, max_frames: int | None = None) -> tuple[Tensor, Tensor]:
-        """Each label's frames end to end (labels, T, D), up to `max_frames`, and their lengths."""
+    def pool(self, data: Recordings, max_seconds: float | None = None) -> tuple[Tensor, Tensor]:
+        """Each label's frames end to end (labels, T, D), up to `max_seconds`, and their lengths."""
         count = count_labels(data)
         lengths, pieces = data[0].labels.new_zeros(count), []
+        limit = max_seconds / frame_period(self.read(data[0])) if max_seconds else torch.inf
         for batch in data:
             values, sizes, _ = self.read(batch)
             labels = batch.labels.repeat_interleave(sizes)
             places = lengths[labels] + ranks_within(labels)
-            kept = places < (max_frames or torch.inf)
+            kept = places + 0.5 < limit
             pieces.append((labels[kept], places[kept], values[length_mask(sizes, values.shape[1])][kept]))
             lengths += labels[kept].bincount(minlength=count)
         frames = values.new_zeros(count, max(int(lengths.max()), 1), values.shape[2])
@@ -106,3 +107,9 @@ def label_speakers(data: Recordings) -> Tensor:
     for batch in data:
         speakers[batch.labels] = batch.speakers
     return speakers
+
+
+def frame_period(stream: Stream) -> float:
+    """Seconds from one frame to the next, where no silence was removed between them."""
+    steps = stream.times.diff()[length_mask(stream.lengths - 1, stream.times.shape[1] - 1)]
+    return round(float(steps.median()), 5) if len(steps) else torch.inf

@@ -1,0 +1,84 @@
+"""The relative approach (Mechhoud 3.3): a speaker is a place among reference speakers."""
+
+from dataclasses import replace
+from typing import ClassVar, Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from spkrec.batch import Batch, Mapped, Recordings, Scores
+from spkrec.component import Count
+from spkrec.errors import InputError
+from spkrec.functional.adaptation import linear_scores, map_adapt
+from spkrec.functional.mixture import Statistics
+from spkrec.models.base import label_speakers
+from spkrec.models.mixtures import recording_statistics
+from spkrec.models.stages import Driver, plain_loop
+from spkrec.models.ubm import UBMModel
+
+
+class Anchor(UBMModel):
+    """Cosine scoring of coordinates in a space made from the background's speakers.
+
+    With `space="anchors"` the coordinates are scores against each reference speaker. With "eigenvoices"
+    they weigh the principal directions of the references' means. Both are centred and decorrelated.
+    """
+
+    components: Count = 64
+    space: Literal["anchors", "eigenvoices"] = "anchors"
+    references: Count = 256  # background speakers used, at most
+    dimensions: Count = 100  # kept, at most
+
+    background_settings: ClassVar[tuple[str, ...]] = (
+        *UBMModel.background_settings,
+        *("relevance", "space", "references", "dimensions"),
+    )
+    background_holds_speakers: ClassVar[bool] = True
+
+    def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
+        super().fit_background(data, driver)
+        people = label_speakers(data).unique()
+        if len(people) < 3:
+            raise InputError("the anchor model needs at least 3 speakers to place others among")
+        by_speaker = Mapped(data, lambda b: replace(b, labels=torch.searchsorted(people, b.speakers)))
+        ubm, statistics = self.ubm, self.statistics(by_speaker)[: self.references]
+        means = map_adapt(ubm, statistics, self.relevance).means
+        count = min(self.dimensions, len(means) - 1)
+        if self.space == "anchors":
+            self.background.set(anchors=means)
+        else:
+            scale = (ubm.weights[:, None] / ubm.variances).sqrt()  # distances then bound the divergence
+            offsets = ((means - ubm.means) * scale).flatten(1)
+            _, strengths, directions = torch.linalg.svd(offsets / len(means) ** 0.5, full_matrices=False)
+            self.background.set(
+                voices=(strengths[:, None] * directions)[:count].unflatten(1, scale.shape) / scale
+            )
+        places = self.raw_coordinates(statistics)
+        _, spreads, axes = torch.linalg.svd(places - places.mean(0), full_matrices=False)
+        whitening = axes[:count].T / (spreads[:count] + 1e-6 * spreads[0])
+        self.background.set(centre=places.mean(0).to(means), whitening=whitening.to(means))
+
+    def raw_coordinates(self, statistics: Statistics) -> Tensor:
+        ubm = self.ubm
+        if self.space == "anchors":
+            return linear_scores(ubm, self.background["anchors"], statistics)
+        voices = self.background["voices"].double()  # (R, K, D)
+        weighted = voices / ubm.variances
+        overlap = statistics.counts @ torch.einsum("rkd,skd->krs", weighted, voices).flatten(1)
+        precision = overlap.unflatten(1, (len(voices), -1)) + torch.eye(len(voices)).to(overlap)
+        residuals = statistics.sums - statistics.counts[..., None] * ubm.means
+        return torch.linalg.solve(precision, (residuals.flatten(1) @ weighted.flatten(1).T)[..., None])[
+            ..., 0
+        ]
+
+    def coordinates(self, statistics: Statistics) -> Tensor:
+        centred = self.raw_coordinates(statistics).to(self.background["centre"]) - self.background["centre"]
+        return F.normalize(centred @ self.background["whitening"])
+
+    def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
+        self.enrolled.append(coordinates=self.coordinates(self.statistics(data)))
+
+    def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
+        places = self.coordinates(recording_statistics(batch, self.stream, self.ubm))
+        return Scores.of((places @ self.enrolled["coordinates"].T)[pairs[:, 0], pairs[:, 1]])

@@ -1,0 +1,138 @@
+"""A GMM-HMM per speaker (Mechhoud 3.2.1)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from spkrec.batch import Batch, Recordings, Scores
+from spkrec.component import Count, Fraction
+from spkrec.functional import decoding
+from spkrec.functional.em import growth_schedule, maximize, split_components
+from spkrec.functional.mixture import Mixture, Statistics, frame_log_likelihoods, gather_statistics
+from spkrec.functional.padding import chunks
+from spkrec.models.base import Model, count_labels
+from spkrec.models.mixtures import EMPTY_BELOW, load_mixture, train_mixtures
+from spkrec.models.stages import Driver, StatisticsStage, plain_loop
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """What aligning frames to states gathers."""
+
+    states: Statistics  # (entries * S,)
+    arcs: Tensor  # (entries, S, S)
+    scores: Tensor  # summed over the recordings that have a path
+
+    def __add__(self, other: "Alignment") -> "Alignment":
+        return Alignment(self.states + other.states, self.arcs + other.arcs, self.scores + other.scores)
+
+
+class HMM(Model):
+    """All speakers' HMMs train at once. The score is the log-likelihood per frame."""
+
+    states: Count = 4
+    components: Count = 4  # per state
+    topology: Literal["ergodic", "left_to_right"] = "ergodic"
+    training_method: Literal["baum_welch", "viterbi"] = "baum_welch"
+    scoring: Literal["forward", "viterbi"] = "forward"
+    iterations: Count = 6  # at full size
+    variance_floor: Fraction = 0.05  # of the state's overall variance
+
+    def structure(self, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The allowed arcs (S, S), and the start and end scores (S,)."""
+        arcs, start, end = (part.to(like) for part in decoding.left_to_right(self.states))
+        if self.topology == "left_to_right":
+            return arcs, start, end
+        return torch.ones_like(arcs), torch.full_like(start, 1 / self.states).log(), torch.zeros_like(end)
+
+    def trellis(
+        self, batch: Batch, mixtures: Mixture, transitions: Tensor, pairs: Tensor
+    ) -> tuple[Tensor, ...]:
+        """The decoder's arguments. An entry's own table is chosen by a condition that never changes."""
+        frames, lengths, _ = self.read(batch)
+        emissions = frame_log_likelihoods(frames, lengths, mixtures, pairs)
+        conditions = pairs[:, 1:].expand(-1, frames.shape[1])
+        return emissions, transitions.log(), lengths[pairs[:, 0]], conditions, *self.structure(frames)[1:]
+
+    def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
+        count = count_labels(data)
+        # Ergodic states start as the components of a mixture; ordered ones as equal segments, in the stage.
+        size = self.states if self.topology == "ergodic" else 1
+        start = train_mixtures(data, self.stream, size, 4, driver, count, floor=self.variance_floor)
+        means, variances = (
+            part.expand(-1, self.states, -1)[:, :, None] for part in (start.means, start.variances)
+        )
+        stage = HMMTraining(self, Mixture(torch.ones_like(means[..., 0]), means, variances))
+        driver(stage, data)
+        self.enrolled.append(transitions=stage.transitions, **vars(stage.mixtures))
+
+    def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
+        (frames, lengths, _), totals = self.read(batch), []
+        for part in chunks(len(pairs), frames.shape[1] * self.states, frames, scale=4):
+            trellis = self.trellis(
+                batch, load_mixture(self.enrolled), self.enrolled["transitions"], pairs[part]
+            )
+            totals.append(
+                decoding.forward_scores(*trellis)
+                if self.scoring == "forward"
+                else decoding.viterbi(*trellis)[0]
+            )
+        return Scores.of(torch.cat(totals) / lengths[pairs[:, 0]])
+
+
+class HMMTraining(StatisticsStage):
+    """Alternates alignment and re-estimation, while the states' mixtures grow by splitting."""
+
+    name = "hmm"
+
+    def __init__(self, model: HMM, mixtures: Mixture) -> None:
+        self.model, self.mixtures = model, mixtures  # (entries, S, K)
+        self.schedule = growth_schedule(model.components, model.iterations, between_splits=2)
+        self.steps, self.position = len(self.schedule), 0
+        self.allowed = model.structure(mixtures.means)[0]
+        self.transitions = F.normalize(self.allowed, p=1).expand(len(mixtures.means), -1, -1)
+
+    def align(self, batch: Batch) -> decoding.Posteriors:
+        model, pairs = self.model, torch.stack([torch.arange(len(batch)).to(batch.labels), batch.labels], 1)
+        trellis = emissions, _, lengths, conditions, *_ = model.trellis(
+            batch, self.mixtures, self.transitions, pairs
+        )
+        if self.position == 0 and model.topology == "left_to_right":
+            paths = decoding.equal_segments(lengths, emissions.shape[1], model.states)
+            scores = emissions[..., 0].sum(1)
+        elif model.training_method == "viterbi":
+            scores, paths = decoding.viterbi(*trellis)
+        else:
+            return decoding.forward_backward(*trellis)
+        arcs = decoding.path_arcs(paths, conditions, len(self.transitions), model.states)
+        return decoding.Posteriors(scores, F.one_hot(paths + 1, model.states + 1)[..., 1:], arcs)
+
+    def gather(self, batch: Batch) -> Alignment:
+        (frames, lengths, _), states = self.model.read(batch), self.model.states
+        scores, occupancy, arcs = self.align(batch)
+        mixtures = self.mixtures.flatten()
+        parts = [
+            gather_statistics(
+                frames, lengths, mixtures, batch.labels * states + s, len(mixtures.means), weights
+            )
+            for s, weights in enumerate(occupancy.unbind(2))
+        ]
+        return Alignment(sum(parts[1:], parts[0]), arcs, scores.nan_to_num(neginf=0).sum())
+
+    def update(self, statistics: Alignment) -> dict[str, Tensor]:
+        mixtures = maximize(statistics.states, self.mixtures.flatten(), self.model.variance_floor)
+        self.position += 1
+        self.done = self.position == self.steps
+        if not self.done:
+            mixtures = split_components(
+                mixtures, statistics.states.counts < EMPTY_BELOW, self.schedule[self.position]
+            )
+        self.mixtures = Mixture(
+            *(part.unflatten(0, (-1, self.model.states)) for part in vars(mixtures).values())
+        )
+        # A tenth of a count keeps every allowed arc possible.
+        self.transitions = F.normalize(statistics.arcs.to(self.allowed) + 0.1 * self.allowed, p=1, dim=2)
+        return {"log_likelihood": statistics.scores / statistics.states.counts.sum()}

@@ -1,0 +1,139 @@
+"""Multilayer perceptrons (Mechhoud 4.5.3.1), on frames or on a GMM's outputs (the thesis's conclusion)."""
+
+import itertools
+from typing import ClassVar, Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from spkrec.batch import Batch, Recordings, Scores
+from spkrec.component import Count, Fraction, Positive
+from spkrec.errors import InputError
+from spkrec.functional.mixture import Mixture, frame_log_likelihoods
+from spkrec.functional.padding import all_pairs, blocks, length_mask, zero_padding
+from spkrec.models.base import Model
+from spkrec.models.perceptrons import Examples, Loss, PerceptronTraining, initial_layers, logits
+from spkrec.models.stages import Driver, plain_loop
+from spkrec.models.ubm import UBMModel
+from spkrec.models.vq import train_codebooks
+
+
+class MLP(Model):
+    """A sigmoid network per speaker, or one with an output per speaker. The score is the mean output."""
+
+    hidden: Count = 16
+    layers: Literal[1, 2] = 1  # hidden layers
+    single_network: bool = False
+    impostors: Literal["codes", "frames"] = "codes"  # what stands for the other speakers
+    codes: Count = 32
+    balanced: bool = True  # as many impostors as targets; else in their natural proportion
+    max_seconds: Positive | None = None  # of speech per speaker
+    loss: Loss = "squared_error"
+    epochs: Count = 60  # at most
+    batch_size: Count = 256
+    learning_rate: Positive = 0.01
+    held_out: Fraction = 0.1  # the end of each speaker's enrolment speech, which decides when to stop
+    patience: Count = 10  # epochs
+    seed: int = 0
+
+    joint: ClassVar[bool] = True
+
+    def inputs(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        """What the networks see of frames (B, T, D)."""
+        return frames
+
+    def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
+        frames, lengths = self.pool(data, self.max_seconds)
+        if len(frames) < 2 or lengths.min() < 2 or self.size:
+            raise InputError("MLPs learn speakers against each other: enrol two or more, all in one call")
+        kept = (lengths * (1 - self.held_out)).long().clamp(min=1)
+        training = length_mask(kept, frames.shape[1])
+        inputs = self.inputs(frames, lengths)
+        mean, spread = inputs[training].mean(0), inputs[training].std(0) + 1e-6
+        own = rivals = _Pool((inputs - mean) / spread, training)
+        if self.impostors == "codes" and not self.single_network:
+            codebooks = train_codebooks([Batch.of(frames, kept)], "audio", self.codes, driver)
+            codes = self.inputs(codebooks, torch.full_like(kept, self.codes))
+            rivals = _Pool((codes - mean) / spread, torch.ones_like(codes[..., 0], dtype=torch.bool))
+        unseen = _Pool((inputs - mean) / spread, length_mask(lengths, frames.shape[1]) & ~training)
+        generator = torch.Generator().manual_seed(self.seed)
+        count, outputs = (1, len(frames)) if self.single_network else (len(frames), 1)
+        layers = initial_layers(count, [len(mean), *[self.hidden] * self.layers, outputs], generator, frames)
+        draw = (self.examples(own, rivals, generator) for _ in itertools.count())
+        schedule = self.learning_rate, self.epochs, self.batch_size, self.patience
+        stage = PerceptronTraining(
+            layers, draw, self.examples(unseen, unseen, generator), self.loss, *schedule
+        )
+        driver(stage, data)
+        layers = stage.best
+        layers[:2] = (
+            layers[0] / spread,
+            layers[1] - (layers[0] / spread) @ mean[:, None],
+        )  # absorbs the scaling
+        if self.single_network:  # the hidden layers are shared; an entry is its output unit
+            self.background.set(**{f"layer{n}": layer for n, layer in enumerate(layers[:-2])})
+            layers[-2:] = [layer.transpose(0, 1) for layer in layers[-2:]]
+        first = len(layers) - 2 if self.single_network else 0
+        self.enrolled.append(**{f"layer{n}": layers[n] for n in range(first, len(layers))})
+
+    def examples(self, own: "_Pool", rivals: "_Pool", generator: torch.Generator) -> Examples:
+        """An epoch's examples for every network, in random order."""
+        device, total = own.rows.device, len(own.rows)
+        if self.single_network:
+            return Examples(
+                own.rows, own.classes, torch.randperm(total, generator=generator).to(device)[None]
+            )
+        targets = max(total // len(own.sizes), 1)
+        others = targets if self.balanced else len(rivals.rows) - len(rivals.rows) // len(own.sizes)
+        shares = torch.rand(len(own.sizes), targets + others, generator=generator, dtype=torch.float64).to(
+            device
+        )
+        mine = own.starts + (shares[:, :targets] * own.sizes).long()
+        theirs = (shares[:, targets:] * (len(rivals.rows) - rivals.sizes)).long()
+        theirs = total + theirs + rivals.sizes * (theirs >= rivals.starts)  # steps over the network's own
+        rows = torch.cat([mine, theirs], 1)[:, torch.randperm(targets + others, generator=generator)]
+        return Examples(torch.cat([own.rows, rivals.rows]), torch.cat([own.classes, rivals.classes]), rows)
+
+    def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
+        frames, lengths, _ = self.read(batch)
+        inputs, entries = self.inputs(frames, lengths), self.enrolled.tensors()
+        layers = {**self.background.tensors(), **entries}
+        if self.single_network:  # one pass gives every output
+            layers |= {name: layer.transpose(0, 1) for name, layer in entries.items()}
+            listed = all_pairs(len(frames), 1, frames.device)
+        else:
+            listed = pairs
+        stack = [layers[f"layer{n}"] for n in range(2 * self.layers + 2)]
+        totals = frames.new_zeros(len(listed), stack[-1].shape[1], dtype=torch.float64)
+        for rows, spans in blocks(len(listed), frames.shape[1], self.hidden + totals.shape[1], frames):
+            recordings, networks = listed[rows].unbind(1)
+            for span in spans:
+                outputs = logits([layer[networks] for layer in stack], inputs[recordings, span]).sigmoid()
+                totals[rows] += zero_padding(outputs.mT, lengths[recordings] - span.start).sum(
+                    1, dtype=torch.float64
+                )
+        totals = totals[pairs[:, 0], pairs[:, 1]] if self.single_network else totals[:, 0]
+        return Scores.of(totals / lengths[pairs[:, 0]])
+
+
+class _Pool:
+    """The chosen rows of values (classes, T, D), class after class."""
+
+    def __init__(self, values: Tensor, chosen: Tensor) -> None:
+        self.rows, self.classes = values[chosen], chosen.nonzero()[:, 0]
+        self.sizes = chosen.sum(1, keepdim=True)
+        self.starts = self.sizes.cumsum(0) - self.sizes
+
+
+class GMMMLP(MLP, UBMModel):
+    """The hybrid: the networks see each frame's log posteriors under a background mixture."""
+
+    components: Count = 64
+    impostors: Literal["codes", "frames"] = "frames"
+
+    def inputs(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        ubm = self.ubm
+        singles = Mixture(ubm.weights[:, None], ubm.means[:, None], ubm.variances[:, None])
+        listed = all_pairs(len(frames), 1, frames.device)
+        return F.log_softmax(frame_log_likelihoods(frames, lengths, singles[None], listed), 2)
