@@ -1,0 +1,104 @@
+"""The ROC and the figures that depend only on the order of the scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spkrec.errors import InputError
+from spkrec.metrics.arrays import Values, both_classes
+
+
+@dataclass(frozen=True)
+class Roc:
+    """Error counts at distinct operating points, from accepting every trial to accepting none."""
+
+    misses: np.ndarray  # (points,), rising from 0 to the number of targets
+    false_accepts: np.ndarray  # (points,), falling from the number of non-targets to 0
+
+    @classmethod
+    def of(cls, targets: Values, nontargets: Values) -> "Roc":
+        """The points at each target's score. No other threshold can be the best for any cost."""
+        targets, nontargets = map(np.sort, both_classes(targets, nontargets))
+        misses = np.flatnonzero(np.r_[True, targets[1:] != targets[:-1]])
+        false_accepts = len(nontargets) - np.searchsorted(nontargets, targets[misses])
+        if false_accepts[0] < len(nontargets):
+            misses, false_accepts = np.r_[0, misses], np.r_[len(nontargets), false_accepts]
+        return cls(np.r_[misses, len(targets)], np.r_[false_accepts, 0])
+
+    def rates(self) -> tuple[np.ndarray, np.ndarray]:
+        """Miss and false-accept rates, each (points,)."""
+        return self.misses / self.misses[-1], self.false_accepts / self.false_accepts[0]
+
+    def hull(self) -> "Roc":
+        """The vertices of the convex hull. Counts are integers, so no tolerance is needed."""
+        x, y = self.misses, self.false_accepts
+        while True:
+            dx, dy = np.diff(x), np.diff(y)
+            convex = np.r_[True, dx[:-1] * dy[1:] > dy[:-1] * dx[1:], True]
+            if convex.all():
+                return Roc(x, y)
+            x, y = x[convex], y[convex]
+
+    def eer(self) -> float:
+        miss, false_accept = self.rates()
+        return float(hull_crossings(miss[None], false_accept[None])[0])
+
+    def min_dcf(self, p_target: float = 0.01, c_miss: float = 1.0, c_fa: float = 1.0) -> float:
+        miss_weight, fa_weight = cost_weights(p_target, c_miss, c_fa)
+        miss, false_accept = self.rates()
+        return float((miss_weight * miss + fa_weight * false_accept).min())
+
+    def min_cllr(self) -> float:
+        """Each edge of the hull is one step of the best monotonic calibration."""
+        shares = np.abs(np.diff(self.hull().rates()))  # (2, edges): of the targets, of the non-targets
+        odds_against = np.divide(shares.sum(0), shares, out=np.ones_like(shares), where=shares > 0)
+        return float((shares * np.log2(odds_against)).sum() / 2)
+
+
+def hull_crossings(miss: np.ndarray, false_accept: np.ndarray) -> np.ndarray:
+    """Where the convex hull of each of B curves (B, points) has equal rates, (B,).
+
+    A chord across the diagonal moves one of its ends to the point farthest below it until none is.
+    That finds the one edge that matters in a few passes, for all curves at once.
+    """
+    rows = np.arange(len(miss))
+    x0, y0, x1, y1 = (rates[:, end] for end in (0, -1) for rates in (miss, false_accept))
+    while True:
+        x_weight, y_weight = y0 - y1, x1 - x0
+        costs = x_weight[:, None] * miss + y_weight[:, None] * false_accept
+        best, chord = costs.argmin(1), x_weight * x0 + y_weight * y0
+        below = costs[rows, best] < chord * (1 - 1e-12)
+        if not below.any():
+            return chord / (x_weight + y_weight)
+        x, y = miss[rows, best], false_accept[rows, best]
+        x0, y0 = np.where(below & (x < y), (x, y), (x0, y0))
+        x1, y1 = np.where(below & (x >= y), (x, y), (x1, y1))
+
+
+def cost_weights(p_target: float, c_miss: float, c_fa: float) -> tuple[float, float]:
+    """Weights of the two error rates, scaled so that the better decision made without scores costs 1."""
+    if not (0 < p_target < 1 and c_miss > 0 and c_fa > 0):
+        raise InputError(f"p_target must lie in (0, 1) and costs above 0, not {p_target}, {c_miss}, {c_fa}")
+    miss, false_accept = p_target * c_miss, (1 - p_target) * c_fa
+    return miss / min(miss, false_accept), false_accept / min(miss, false_accept)
+
+
+def eer(targets: Values, nontargets: Values) -> float:
+    """The equal error rate on the convex hull of the ROC, as a fraction.
+
+    >>> eer([30.0, 40.0], [18.0, 25.0]), eer([1.0, 1.0], [1.0])
+    (0.0, 0.5)
+    """
+    return Roc.of(targets, nontargets).eer()
+
+
+def min_dcf(
+    targets: Values, nontargets: Values, p_target: float = 0.01, c_miss: float = 1.0, c_fa: float = 1.0
+) -> float:
+    """The normalised detection cost at the best threshold, from 0 to 1."""
+    return Roc.of(targets, nontargets).min_dcf(p_target, c_miss, c_fa)
+
+
+def min_cllr(targets: Values, nontargets: Values) -> float:
+    """Cllr in bits after the best monotonic calibration, from 0 to 1."""
+    return Roc.of(targets, nontargets).min_cllr()

@@ -1,0 +1,97 @@
+"""The jobs that a sweep's folder holds, and the parameters that tell them apart."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from spkrec.errors import InputError
+from spkrec.reporting.settings import Setting, flatten, plain
+
+SEED = "seed"
+
+
+class JobRecord(msgspec.Struct):
+    """The contents of job.json."""
+
+    status: str
+    error: str | None = None
+    config: dict[str, Any] = {}
+    choices: dict[str, Any] = {}
+    swept: dict[str, Any] = {}
+    config_key: str = ""
+    data_key: str | None = None
+    synthetic: bool = False
+    started: float = 0.0
+    metric: str = "accuracy"
+
+
+@dataclass
+class Job:
+    folder: Path
+    record: JobRecord
+    failure: str | None = None
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Job":
+        """A damaged folder is a failed job: it must not cost the summary of the others."""
+        record = JobRecord("failed", config_key=str(folder))
+        try:
+            record = msgspec.convert(_read_json(folder / "job.json"), JobRecord)
+            if record.status == "finished":
+                return cls(folder, record, None, msgspec.convert(_read_json(folder / "metrics.json"), dict))
+        except (OSError, ValueError, msgspec.ValidationError) as error:
+            return cls(folder, record, f"its files cannot be read: {error}")
+        unfinished = "interrupted, or still running" if record.status == "running" else "failed"
+        return cls(folder, record, record.error or unfinished)
+
+    @cached_property
+    def settings(self) -> dict[str, Setting]:
+        """Config groups by the name of their option, and every other value by its dotted key."""
+        named = {
+            key.lstrip("+~"): plain(value) for key, value in (self.record.choices | self.record.swept).items()
+        }
+        return flatten(self.record.config) | named
+
+
+def read_jobs(folder: Path) -> tuple[list[Job], int]:
+    """The latest job of each config, oldest first, and how many older ones that leaves out."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    files = sorted(folder.glob("*/job.json")) or list(folder.glob("job.json"))
+    if not files:
+        raise InputError(f"{folder}: holds no jobs; give the folder of one sweep or run")
+    jobs = sorted((Job.read(file.parent) for file in files), key=lambda job: job.record.started)
+    latest = {job.record.config_key: job for job in jobs}
+    return list(latest.values()), len(jobs) - len(latest)
+
+
+def find_parameters(jobs: Sequence[Job]) -> list[str]:
+    """The swept keys, then whatever else differs, as when a folder was reused for another sweep."""
+    parameters = list(dict.fromkeys(key.lstrip("+~") for job in jobs for key in job.record.swept))
+    groups = dict.fromkeys(group for job in jobs for group in job.record.choices)
+    for key in groups | dict.fromkeys(key for job in jobs for key in job.settings):
+        holders = [job for job in jobs if key in job.settings]
+        differs = len({job.settings[key] for job in holders}) > 1
+        if differs and not any(_explains(other, key, holders, other in groups) for other in parameters):
+            parameters.append(key)
+    return parameters
+
+
+def _explains(parameter: str, key: str, jobs: Sequence[Job], is_group: bool) -> bool:
+    """Whether `key` copies a parameter, or merely follows the option chosen for a config group."""
+    pairs = {(job.settings.get(parameter), job.settings[key]) for job in jobs}
+    if all(cause == effect for cause, effect in pairs):
+        return True
+    always_swept = all(parameter in job.record.swept for job in jobs)
+    in_reach = key.startswith(f"{parameter}.") or always_swept
+    return is_group and in_reach and len(pairs) == len(dict(pairs))
+
+
+def _read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
