@@ -58,7 +58,7 @@ class Recording:
 class Probe(NamedTuple):
     """What is known of a recording before it is decoded."""
 
-    digest: str  # of the audio file's content and the span; a separate video file is not covered
+    digest: str  # of the audio content and the span; a separate video file is not covered
     seconds: float
     whole: str = ""  # the digest of the whole file, which its segments and copies share
     video: str = ""  # the digest of a separate video file

@@ -1,0 +1,64 @@
+"""Dividing recordings into enrolment and tests, and keeping the two apart."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from spkrec.data.recording import Corpus, Probe, Recording, clean_name
+from spkrec.errors import InputError, refuse_all
+from spkrec.files import digest
+
+TOUCHING = 1e-6  # seconds; spans that share only a boundary do not overlap
+
+
+def shuffle_key(recording: Recording, seed: int) -> str:
+    """A seeded order that depends on names alone, so not on row order, location or the kind of slash."""
+    return digest(seed, clean_name(recording.name).replace("\\", "/"), recording.start or 0.0, recording.end)
+
+
+def assign_splits(recordings: Sequence[Recording], seed: int, test_fraction: float) -> list[Recording]:
+    """Divide each entry's rows that have no split into enrolment and tests. A lone take is enrolled."""
+    if not 0 < test_fraction < 1:
+        raise InputError(f"test_fraction must lie between 0 and 1, got {test_fraction}")
+    if any(recording.split in ("enroll", "test") for recording in recordings):
+        blank = [recording.describe() for recording in recordings if recording.split is None]
+        refuse_all([f"{row}: split is empty, though other rows say enroll or test" for row in blank], "rows")
+    by_entry = defaultdict(list)
+    for row, recording in enumerate(recordings):
+        if recording.split is None:
+            by_entry[recording.entry].append(row)
+    result = list(recordings)
+    for rows in by_entry.values():
+        rows.sort(key=lambda row: shuffle_key(recordings[row], seed))
+        tests = min(max(round(len(rows) * test_fraction), 1), len(rows) - 1)
+        for rank, row in enumerate(rows):
+            result[row] = replace(recordings[row], split="test" if rank < tests else "enroll")
+    return result
+
+
+def refuse_overlaps(corpus: Corpus) -> None:
+    """Refuse tests whose audio also trains or enrols. With a trial list, only the claimed entry counts."""
+    claims = defaultdict(set)
+    for entry, test, _ in corpus.trials or ():
+        claims[test].add(entry)
+    problems = [
+        f"the test {test.describe()} has the same audio as {other.describe()} in {other.split}; "
+        "remove one, or set data.allow_overlap=true"
+        for index, test, other in _shared_audio(corpus)
+        if corpus.trials is None or other.split != "enroll" or other.entry in claims[index]
+    ]
+    refuse_all(problems, "tests")
+
+
+def _shared_audio(corpus: Corpus) -> Iterator[tuple[int, Recording, Recording]]:
+    """Each test, with its index in the split, and each recording of another split that it overlaps."""
+    tests: list[tuple[Recording, Probe]] = []
+    others = defaultdict(list)
+    for recording, probe in zip(corpus.recordings, corpus.probes, strict=True):
+        (tests if recording.split == "test" else others[probe.whole]).append((recording, probe))
+    for index, (test, probe) in enumerate(tests):
+        start = test.start or 0.0
+        for other, other_probe in others.get(probe.whole, ()):
+            offset = (other.start or 0.0) - start
+            if TOUCHING - other_probe.seconds < offset < probe.seconds - TOUCHING:
+                yield index, test, other
