@@ -27,8 +27,8 @@ class Voice:
         """Higher voices have shorter tracts, and everyone says each phone in a way of their own."""
         size = rng.uniform(-1, 1)
         formants = np.c_[FORMANTS, np.tile(UPPER_FORMANTS * rng.lognormal(0, 0.02, 4), (len(FORMANTS), 1))]
-        formants *= np.exp(0.08 * size) * rng.lognormal(0, 0.045, formants.shape)
-        return cls(150 * np.exp(0.35 * size + rng.normal(0, 0.1)), formants, rng.normal(0, 1.2, len(RIPPLES)))
+        formants *= np.exp(0.07 * size) * rng.lognormal(0, 0.045, formants.shape)
+        return cls(150 * np.exp(0.35 * size + rng.normal(0, 0.1)), formants, rng.normal(0, 1.4, len(RIPPLES)))
 
     def speak(self, rng: np.random.Generator, weights: np.ndarray) -> np.ndarray:
         """Phone weights (steps, phones) -> a take (N,), with its own pitch, accent, microphone and noise."""
@@ -45,7 +45,7 @@ class Voice:
 
     def _log_envelopes(self, rng: np.random.Generator) -> np.ndarray:
         """Each phone's log amplitude spectrum (phones, bins) in this take."""
-        formants = self.formants * rng.lognormal(0, 0.012) * rng.lognormal(0, 0.03, self.formants.shape)
+        formants = self.formants * rng.lognormal(0, 0.018) * rng.lognormal(0, 0.035, self.formants.shape)
         centres = formants.astype(np.float32)[..., None]
         heights = (centres / 500) ** np.where(VOICING > 0.5, -2.2, 0.5).astype(np.float32)[:, None, None]
         power = (heights / (1 + ((HZ - centres) / (30 + 0.025 * centres)) ** 2) ** 1.5).sum(1)
