@@ -52,7 +52,7 @@ def best_paths(
         scores = (best + emissions[:, t]).where(running[:, t, None], scores)
         pointers.append(sources.short())
     totals, state = (scores + end).max(1)
-    totals, path = totals.where(lengths > 0, NEVER), [state]
+    totals, path = totals.where((lengths > 0) & (totals != NEVER), NEVER), [state]  # no path, no gradient
     for t in range(emissions.shape[1] - 1, 0, -1):
         state = pointers[t - 1].gather(1, state[:, None])[:, 0].long().where(running[:, t], state)
         path.append(state)

@@ -60,7 +60,7 @@ def moments(
     frames, weights = zero_padding(frames, lengths), zero_padding(weights, lengths)
     sums = frames.new_zeros(slot_count, *coefficients.shape[1:], dtype=torch.float64)
     totals = sums.new_zeros(slot_count)
-    for rows, spans in blocks(*frames.shape[:2], sum(coefficients.shape[1:]), frames):
+    for rows, spans in blocks(len(frames), frames.shape[1], sum(coefficients.shape[1:]), frames):
         for span in spans:
             monomials = _monomials(frames[rows, span] - centres[models[rows], None], terms)
             logits = monomials @ coefficients[models[rows]].mT
@@ -82,7 +82,7 @@ def top_components(
     def block(rows: slice, span: slice) -> Tensor:
         return (_monomials(frames[rows, span] - centre, terms) @ coefficients.T).topk(count).indices
 
-    grid = blocks(*frames.shape[:2], sum(coefficients.shape), frames)
+    grid = blocks(len(frames), frames.shape[1], sum(coefficients.shape), frames)
     parts = [torch.cat([block(rows, span) for span in spans], 1) for rows, spans in grid]
     return zero_padding(torch.cat(parts), lengths)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from spkrec.kernels import primitive, uncompiled
 
 MAX_STEPS = 12  # Laguerre's method needs about four; clustered roots need more
+EXACT_ORDER = 32  # up to here, dividing roots out costs nothing that float32 can see
 
 
 def _evaluate(series: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -52,7 +53,7 @@ def chebyshev_roots(series: Tensor, max_steps: int) -> Tensor:
 
 @functools.lru_cache
 def _series_maps(order: int, device: torch.device) -> list[Tensor]:
-    """Matrices from (1, a_1 … a_p) to P and Q (eq. 2.9, 2.10) without their fixed roots, as series in cos ω."""
+    """Matrices from (1, a_1 … a_p) to P and Q (eq. 2.9, 2.10), less fixed roots, as series in cos ω."""
     with torch.inference_mode(False):
         a = F.pad(torch.eye(order + 1, dtype=torch.float64), (0, 1))
         p, q = a + a.flip(1), a - a.flip(1)
@@ -79,9 +80,10 @@ def lpc_to_lsp(coefficients: Tensor) -> Tensor:
     for parity, matrix in enumerate(_series_maps(order, a.device)):
         series = torch.addmm(matrix[0], a, matrix[1:])
         roots = chebyshev_roots(series.detach(), MAX_STEPS)
-        if series.requires_grad:  # a Newton step from the root has the root's gradient
-            value, slope, _ = _evaluate(series.T[..., None], roots)
-            roots = roots - (value - value.detach()) / slope.detach()
+        # Newton steps remove the error that each division adds, and one from a root has its gradient.
+        for _ in range(2 if order > EXACT_ORDER else int(series.requires_grad)):
+            value, slope = _evaluate(series.T[..., None], roots.detach())[:2]
+            roots = roots.detach() - value / slope.detach()
         cosines[:, parity::2] = roots
     return cosines.acos().to(coefficients.dtype).view_as(coefficients)
 

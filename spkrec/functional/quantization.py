@@ -28,7 +28,7 @@ def cell_moments(frames: Tensor, lengths: Tensor, codebooks: Tensor, owners: Ten
     count, size, dim = codebooks.shape
     totals = frames.new_zeros(count * size, 2 * dim + 1, dtype=torch.float64)
     frames, mask = zero_padding(frames, lengths), length_mask(lengths, frames.shape[1])
-    for rows, spans in blocks(*frames.shape[:2], size + 4 * dim, frames):
+    for rows, spans in blocks(len(frames), frames.shape[1], size + 4 * dim, frames):
         for span in spans:
             cells, offsets = _nearest(frames[rows, span], codebooks[owners[rows]])
             terms = torch.cat([offsets, offsets.square(), torch.ones_like(offsets[..., :1])], 2).double()
@@ -40,7 +40,7 @@ def cell_moments(frames: Tensor, lengths: Tensor, codebooks: Tensor, owners: Ten
 
 @primitive()
 def total_distances(frames: Tensor, lengths: Tensor, codebooks: Tensor, pairs: Tensor) -> Tensor:
-    """(P,): the summed Euclidean distance to the nearest codeword, for pairs (P, 2) of (recording, codebook)."""
+    """(P,): summed Euclidean distances to the nearest codeword, for (recording, codebook) pairs (P, 2)."""
     frames, mask = zero_padding(frames, lengths), length_mask(lengths, frames.shape[1])
     totals = frames.new_zeros(len(pairs))
     for rows, spans in blocks(len(pairs), frames.shape[1], sum(codebooks.shape[1:]), frames):

@@ -30,6 +30,6 @@ def warping_costs(frames: Tensor, lengths: Tensor, templates: Tensor, sizes: Ten
 
 
 def dtw(frames: Tensor, lengths: Tensor, templates: Tensor, sizes: Tensor, pairs: Tensor) -> Tensor:
-    """(P,): the mean distance along the best alignment, for (recording, template) pairs; inf if one is empty."""
+    """(P,): the mean distance along the best alignment of (recording, template) pairs; inf for empty ones."""
     costs = warping_costs(frames, lengths, templates.to(frames.dtype), sizes, pairs)
     return costs / (lengths[pairs[:, 0]] + sizes[pairs[:, 1]])

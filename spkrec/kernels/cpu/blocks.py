@@ -5,7 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from spkrec.kernels.cpu.simd import LANES, binary_exponent, kernel, load, maximum, power_of_two, single, store
+from spkrec.kernels.cpu.simd import (
+    LANES,
+    binary_exponent,
+    four_columns,
+    kernel,
+    load,
+    maximum,
+    power_of_two,
+    single,
+    store,
+)
 
 Array = Any  # a NumPy array; Numba infers the rest
 LN2 = math.log(2)
@@ -68,7 +78,21 @@ def multiply(left: Array, right: Array, out: Array, depth: int, width: int) -> N
 
 @kernel
 def transpose(source: Array, out: Array) -> None:
-    """Write source.T into the corner of `out`, which turns frames into lanes."""
-    for row in range(source.shape[0]):
-        for column in range(source.shape[1]):
-            out[column, row] = source[row, column]
+    """Write source.T into the corner of `out`, which turns frames into lanes.
+
+    The last frame fills the spare lanes, so nothing of an earlier block stays in them.
+    """
+    rows, columns = source.shape
+    if columns < 4:
+        for row in range(whole_vectors(rows)):
+            for column in range(columns):
+                out[column, row] = source[min(row, rows - 1), column]
+        return
+    for row in range(0, rows, LANES):
+        for step in range(0, columns, 4):
+            column = min(step, columns - 4)
+            a, b, c, d = four_columns(source, row, column)
+            store(out, column, row, a)
+            store(out, column + 1, row, b)
+            store(out, column + 2, row, c)
+            store(out, column + 3, row, d)

@@ -3,15 +3,30 @@
 Tables are read by diagonals, so the work follows the number of distinct jumps: three for stay, next, skip.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from spkrec.kernels.cpu.blocks import Array, exp, log, scratch, whole_vectors
-from spkrec.kernels.cpu.simd import LANES, double, kernel, load, load_first, maximum, single, store, where
+from spkrec.kernels.cpu.simd import (
+    LANES,
+    any_lane,
+    double,
+    kernel,
+    load,
+    load_first,
+    maximum,
+    prefetch,
+    single,
+    store,
+    where,
+)
 from spkrec.kernels.cpu.threads import array, spread
 
 NEVER = -np.inf
+GROUP = 8  # sequences that take turns, so that no step waits for the one before it
 
 
 def _diagonals(transitions: Tensor) -> tuple[Array, Array]:
@@ -22,52 +37,14 @@ def _diagonals(transitions: Tensor) -> tuple[Array, Array]:
     jumps, slots = np.unique(sources - targets, return_inverse=True)
     bands = np.full((len(tables), len(jumps), -(-states // LANES) * LANES), NEVER)
     bands[:, slots, targets] = tables[:, sources, targets]
+    bands[np.isnan(tables).any((1, 2))] = np.nan
     return -jumps, bands.reshape(-1, bands.shape[2])
 
 
 @kernel
-def _recur(
-    emissions: Array,
-    jumps: Array,
-    bands: Array,
-    conditions: Array,
-    start: Array,
-    summed: bool,
-    lattice: Array,
-) -> None:
-    """Fill lattice[t, margin + state]. The margins hold -inf, which shifted loads may read."""
-    states = emissions.shape[1]
-    margin = _margin(jumps)
-    for state in range(states):
-        lattice[0, margin + state] = np.float64(start[state]) + emissions[0, state]
-    for t in range(1, len(emissions)):
-        table = conditions[t] * len(jumps)
-        for column in range(0, states, LANES):
-            best = double(NEVER)
-            for j in range(len(jumps)):
-                arrival = load(lattice, t - 1, margin + column - jumps[j]) + load(bands, table + j, column)
-                best = maximum(best, arrival)
-            if summed:
-                total = single(0)
-                for j in range(len(jumps)):
-                    arrival = load(lattice, t - 1, margin + column - jumps[j]) + load(
-                        bands, table + j, column
-                    )
-                    total += exp(where(best > NEVER, arrival - best, 0))
-                best += log(total)
-            store(lattice, t, margin + column, best + load_first(emissions, t, column, states - column))
-
-
-@kernel
 def _margin(jumps: Array) -> int:
+    """Columns of -inf on each side of a row of scores, for shifted loads to read."""
     return (max(jumps[0], -jumps[-1]) + 7) // 8 * 8
-
-
-@kernel
-def _empty_lattice(emissions: Array, jumps: Array) -> Array:
-    lattice = scratch(emissions.shape[1], whole_vectors(emissions.shape[2]) + 2 * _margin(jumps), np.float64)
-    lattice[:] = NEVER
-    return lattice
 
 
 @kernel
@@ -83,28 +60,52 @@ def _best_paths(
     scores: Array,
     paths: Array,
 ) -> None:
-    lattice, margin = _empty_lattice(emissions, jumps), _margin(jumps)
-    for b in items:
-        length, best, state = lengths[b], NEVER, 0
-        if length:
-            _recur(emissions[b, :length], jumps, bands, conditions[b], start[b], False, lattice)
-            for last in range(emissions.shape[2]):
-                score = lattice[length - 1, margin + last] + end[b, last]
-                if score > best or np.isnan(score):
-                    best, state = score, last
-        scores[b] = best
-        traced = length if best > NEVER else 0
-        paths[b, traced:] = -1
-        for t in range(traced - 1, 0, -1):  # finding each step again is cheaper than storing pointers
-            paths[b, t] = state
-            best, jump, table = NEVER, 0, conditions[b, t] * len(jumps)
-            for j in range(len(jumps)):
-                source = np.uintp(margin + state - jumps[j])
-                score = lattice[t - 1, source] + bands[np.uintp(table + j), np.uintp(state)]
-                jump, best = (jumps[j], score) if score > best else (jump, best)
-            state -= jump
-        if traced:
-            paths[b, 0] = state
+    frames, states = emissions.shape[1:]
+    margin, flat, slots = _margin(jumps), emissions.reshape(-1, states), min(GROUP, len(items))
+    rows = scratch(2 * slots, whole_vectors(states) + 2 * margin, np.float64)  # even and odd frames
+    taken, steps = scratch(frames * slots, states, np.int16), jumps.astype(np.float32)
+    for first in range(0, len(items), slots):
+        group = items[first : first + slots]
+        rows[:] = NEVER
+        longest = 0
+        for slot, b in enumerate(group):
+            longest, scores[b] = max(longest, lengths[b]), NEVER
+            for state in range(states if lengths[b] else 0):
+                rows[2 * slot, margin + state] = start[b, state] + emissions[b, 0, state]
+                if np.isnan(rows[2 * slot, margin + state]):
+                    scores[b] = np.nan
+        for t in range(1, longest):
+            for slot in range(len(group)):
+                b = np.uintp(group[slot])
+                if t >= lengths[b]:
+                    continue
+                table, before = conditions[b, np.uintp(t)] * len(jumps), 2 * slot + (t - 1 & 1)
+                row = group[slot] * frames + t
+                for column in range(0, states, LANES):
+                    best, jump = double(NEVER), single(0)
+                    for j in range(len(jumps)):
+                        arrival = load(rows, before, margin + column - jumps[j]) + load(
+                            bands, table + j, column
+                        )
+                        jump, best = where(arrival > best, steps[j], jump), maximum(best, arrival)
+                    best += load_first(flat, row, column, states - column)
+                    prefetch(flat, row + 8, column)
+                    prefetch(flat, row + 8, column + LANES // 2)
+                    store(rows, before ^ 1, margin + column, best)
+                    store(taken, t * slots + slot, column, jump)
+                    if any_lane(math.isnan(best)):  # a later maximum could hide it
+                        scores[b] = np.nan
+        for slot, b in enumerate(group):
+            state = 0
+            for last in range(states):
+                score = rows[2 * slot + (lengths[b] - 1 & 1), margin + last] + end[b, last]
+                if score > scores[b] or np.isnan(score):
+                    scores[b], state = score, last
+            traced, path = lengths[b] if scores[b] > NEVER else 0, paths[b]
+            path[traced:] = -1
+            for t in range(traced - 1, -1, -1):
+                path[np.uintp(t)] = state
+                state -= taken[np.uintp(t * slots + slot), np.uintp(state)]
 
 
 def best_paths(
@@ -118,7 +119,7 @@ def best_paths(
 
 
 def _rows(conditions: Tensor) -> Array:
-    """A view that Numba always types as strided, so a broadcast condition is never copied out."""
+    """A read-only view, so that a broadcast condition is never copied out."""
     view = conditions.numpy().view()
     view.flags.writeable = False
     return view
@@ -135,13 +136,31 @@ def _forward_lattice(
     start: Array,
     out: Array,
 ) -> None:
-    lattice, margin = _empty_lattice(emissions, jumps), _margin(jumps)
+    frames, states = emissions.shape[1:]
+    margin, flat = _margin(jumps), emissions.reshape(-1, states)
+    rows = scratch(2, whole_vectors(states) + 2 * margin, np.float64)  # even and odd frames
     for b in items:
-        if lengths[b]:
-            _recur(emissions[b, : lengths[b]], jumps, bands, conditions[b], start[b], True, lattice)
-        for t in range(out.shape[1]):
-            for state in range(out.shape[2]):
-                out[b, t, state] = lattice[t, margin + state] if t < lengths[b] else NEVER
+        rows[:] = NEVER
+        for state in range(states):
+            out[b, 0, state] = rows[0, margin + state] = start[b, state] + emissions[b, 0, state]
+        for t in range(1, lengths[b]):
+            table, before = conditions[b, t] * len(jumps), t - 1 & 1
+            for column in range(0, states, LANES):
+                best, total, source = double(NEVER), single(0), margin + column
+                for j in range(len(jumps)):
+                    best = maximum(
+                        best, load(rows, before, source - jumps[j]) + load(bands, table + j, column)
+                    )
+                peak = where(best > NEVER, best, 0)
+                for j in range(len(jumps)):
+                    total += exp(
+                        load(rows, before, source - jumps[j]) + load(bands, table + j, column) - peak
+                    )
+                best += log(total)
+                store(rows, t & 1, source, best + load_first(flat, b * frames + t, column, states - column))
+            for state in range(states):
+                out[b, t, state] = rows[t & 1, margin + state]
+        out[b, lengths[b] :] = NEVER
 
 
 def forward_lattice(

@@ -30,7 +30,6 @@ def _chebyshev_roots(starts: Array, coefficients: Array, max_steps: int, out: Ar
     series, roots = scratch(degrees + 1, LANES, np.float64), scratch(degrees, LANES, np.float64)
     for start in starts:
         block = coefficients[start : start + LANES]
-        series[:] = np.nan  # spare lanes then never hold up convergence
         transpose(block, series)
         x = double(1)
         for degree in range(degrees, 0, -1):

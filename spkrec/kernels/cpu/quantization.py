@@ -1,5 +1,7 @@
 """Nearest codewords, with a frame in each lane."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,12 +10,12 @@ from spkrec.kernels.cpu.blocks import Array, scratch, transpose
 from spkrec.kernels.cpu.simd import LANES, kernel, load, load_first, minimum, single, store, where
 from spkrec.kernels.cpu.threads import spread, sum_by_slot, tiles
 
-TILE = 512
+TILE = 2048  # frames summed in float32
 
 
 @kernel
 def _nearest(frames: Array, codebook: Array, lanes: Array, found: Array) -> None:
-    """For up to LANES frames, put the squared distances in found[0] and the codewords' indices in found[1]."""
+    """For up to LANES frames, put squared distances in found[0] and codeword indices in found[1]."""
     transpose(frames, lanes)
     best, index, last = single(np.inf), single(0), len(codebook) - 1
     for k0 in range(0, last + 1, 2):
@@ -44,7 +46,7 @@ def _cell_moments(items: Array, frames: Array, codebooks: Array, owners: Array) 
             block = frames[recording, offset : min(offset + LANES, stop)]
             _nearest(block, codebook, lanes, found)
             for t in range(len(block)):
-                cell = np.uintp(np.int32(found[1, t]))
+                cell: Any = np.uintp(np.int32(found[1, t]))
                 total[cell, 2 * dim] += 1
                 for d in range(0, dim, LANES):
                     gap = load_first(block, t, d, dim - d) - load_first(codebook, cell, d, dim - d)

@@ -9,19 +9,20 @@ Numba's cache does not see edits to this file: delete `__pycache__` here after c
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, codegen, config, types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model
+from numba.extending import lower_builtin, lower_cast, models, register_model
 
 # Two registers per vector: four running sums then keep both multiply-add units busy.
-LANES = 32 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 16
+LANES = 32 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 16  # type: ignore[attr-defined]
 
 kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+intrinsic: Any = numba.extending.intrinsic  # its stubs count the typing context as an argument
 INT32 = ir.IntType(32)
 
 
@@ -59,8 +60,9 @@ def _from_scalar(context: Any, builder: Any, source: Any, target: Vector, value:
 
 
 @lower_cast(Vector, Vector)
-def _change_precision(context: Any, builder: Any, source: Vector, target: Vector, value: Any) -> Any:
+def _convert(context: Any, builder: Any, source: Vector, target: Vector, value: Any) -> Any:
     convert = builder.fpext if target.dtype.bitwidth > source.dtype.bitwidth else builder.fptrunc
+    convert = builder.fptosi if isinstance(target.dtype, types.Integer) else convert
     return convert(value, context.get_value_type(target))
 
 
@@ -108,6 +110,7 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _lanewise(getattr(operator, f"i{_name}"), 2, _arithmetic(_instruction))
 _lanewise(operator.lt, 2, _comparison("<"), compares=True)
 _lanewise(operator.gt, 2, _comparison(">"), compares=True)
+_lanewise(math.isnan, 1, lambda builder, a: builder.fcmp_unordered("uno", a, a), compares=True)
 _lanewise(maximum, 2, _extreme(">"))
 _lanewise(minimum, 2, _extreme("<"))
 _lanewise(abs, 1, _builtin("fabs"))
@@ -193,6 +196,58 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(matrix, types.intp, types.intp, Vector(matrix.dtype)), emit
+
+
+@intrinsic
+def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Ask for a cache line early. An address outside the matrix does no harm."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        pointer = builder.bitcast(_address(context, builder, matrix, args)[0], cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
+        return context.get_dummy_value()
+
+    return types.none(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def four_columns(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row : row + LANES, column : column + 4] as four vectors, repeating the matrix's last row.
+
+    Rows may lie any distance apart, but each must be contiguous.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        array = context.make_array(matrix)(context, builder, args[0])
+        last = builder.sub(builder.extract_value(array.shape, 0), args[1].type(1))
+        piece = ir.VectorType(context.get_value_type(matrix.dtype), 4)
+
+        def read(lane: int) -> Any:
+            index = builder.add(args[1], last.type(lane))
+            index = builder.select(builder.icmp_signed("<", index, last), index, last)
+            pointer = cgutils.get_item_pointer(context, builder, matrix, array, [index, args[2]])
+            return builder.load(builder.bitcast(pointer, piece.as_pointer()), align=1, typ=piece)
+
+        def shuffle(a: Any, b: Any, picks: Sequence[int]) -> Any:
+            return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INT32, len(picks)), list(picks)))
+
+        def join(lanes: range) -> Any:
+            if len(lanes) == 1:
+                return read(lanes[0])
+            half = len(lanes) // 2
+            return shuffle(join(lanes[:half]), join(lanes[half:]), range(4 * len(lanes)))
+
+        def zipped(a: Any, b: Any, picks: list[int]) -> Any:
+            """The same shuffle in every group of four, which is one instruction on any CPU."""
+            return shuffle(a, b, [n + k % 4 + k // 4 * LANES for n in range(0, LANES, 4) for k in picks])
+
+        a, b, c, d = (join(range(first, LANES, 4)) for first in range(4))
+        halves = [(zipped(a, b, picks), zipped(c, d, picks)) for picks in ([0, 4, 1, 5], [2, 6, 3, 7])]
+        columns = [zipped(*pair, picks) for pair in halves for picks in ([0, 1, 4, 5], [2, 3, 6, 7])]
+        return context.make_tuple(builder, result, columns)
+
+    result = types.UniTuple(Vector(matrix.dtype), 4)
+    return result(matrix, types.intp, types.intp), emit
 
 
 def _integers(value: int) -> Any:

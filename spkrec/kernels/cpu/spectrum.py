@@ -2,9 +2,10 @@
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import as_strided
 from torch import Tensor
 
-from spkrec.kernels.cpu.blocks import Array, scratch
+from spkrec.kernels.cpu.blocks import Array, scratch, transpose
 from spkrec.kernels.cpu.simd import LANES, kernel, load, single, store
 from spkrec.kernels.cpu.threads import array, spread, tiles
 
@@ -14,13 +15,11 @@ def frame_lanes(
     waveform: Array, start: int, stop: int, window: Array, hop: int, preemphasis: float, out: Array
 ) -> None:
     """Fill out[sample, frame - start] with pre-emphasised, windowed frames, in the precision of `out`."""
-    size = len(window)
-    for lane in range(stop - start):
-        first = (start + lane) * hop
-        frame, column = waveform[first : first + size], np.uintp(lane)
-        for n in range(size):
-            out[n, column] = frame[n]
-        out[size, column] = waveform[first - 1] if first else 0
+    size, step = len(window), waveform.itemsize
+    transpose(as_strided(waveform[start * hop :], (stop - start, size), (hop * step, step)), out)
+    for lane in range(LANES):
+        first = min(start + lane, stop - 1) * hop
+        out[size, lane] = waveform[first - 1] if first else 0
     previous = load(out, size, 0)
     for n in range(size):
         current = load(out, n, 0)

@@ -1,11 +1,12 @@
-"""Runs serial kernels on as many threads as torch uses.
+"""Runs serial kernels on torch's own threads.
 
+Those spin for a while after each torch operation, so a second pool would fight them for the cores.
 Numba's own `prange` would kill any process that forks afterwards, DataLoader workers among them.
 """
 
+import ctypes
 import functools
 import itertools
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -18,11 +19,26 @@ from spkrec.kernels.cpu.blocks import Array
 MIN_WORK = 4_000_000  # multiply-adds that take as long as waking a thread
 SHARES_PER_THREAD = 4  # evens out unequal items and cores that are busy elsewhere
 
+Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
 
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """A pool per process id, since threads do not survive a fork."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="spkrec")
+def _openmp() -> Any:
+    """The entry to the OpenMP runtime that torch links, if it has one."""
+    start = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    if start:
+        start.argtypes, start.restype = [Task, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
+    return start
+
+
+def _on_threads(task: Callable[[], None], threads: int) -> None:
+    if _openmp():  # always the whole team: a smaller one would end the other threads
+        _openmp()(Task(lambda _: task()), None, torch.get_num_threads(), 0)
+        return
+    with ThreadPoolExecutor(threads - 1) as pool:
+        for _ in range(threads - 1):
+            pool.submit(task)
+        task()
 
 
 def array(value: Any) -> Any:
@@ -40,17 +56,19 @@ def spread(kernel: Callable[..., Any], items: Array, work: int, *args: Any) -> l
         return [kernel(items, *args)]
     shares = np.array_split(items, min(threads * SHARES_PER_THREAD, len(items), work // MIN_WORK))
     results: list[Any] = [None] * len(shares)
+    errors: list[BaseException] = []
     tickets = itertools.count()
 
     def drain() -> None:
-        while (index := next(tickets)) < len(shares):
-            results[index] = kernel(shares[index], *args)
+        try:
+            while not errors and (index := next(tickets)) < len(shares):
+                results[index] = kernel(shares[index], *args)
+        except BaseException as error:  # it cannot pass through C
+            errors.append(error)
 
-    helpers = [_pool(os.getpid()).submit(drain) for _ in range(threads - 1)]
-    drain()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    _on_threads(drain, threads)
+    if errors:
+        raise errors[0]
     return results
 
 
