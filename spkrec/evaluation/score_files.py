@@ -78,6 +78,7 @@ def _cells(path: Path, layout: Layout) -> pl.LazyFrame:
         separator="\0" if whole_lines else layout.separator,
         quote_char=None if whole_lines else '"',
         schema=dict.fromkeys(["text"] if whole_lines else names, pl.String),
+        eol_char=layout.line_end,
         glob=False,
     ).with_row_index("line", layout.skipped + 1)
     if whole_lines:

@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from spkrec.errors import InputError
@@ -59,21 +59,21 @@ class Layout:
     skipped: int  # lines before the table
     header: bool
     decimal_comma: bool
+    line_end: str = "\n"
 
 
 def find_layout(path: Path, needed: str) -> Layout:
     """The layout of a file that must have the column `needed`: "score", or "target" for a key."""
     try:
-        with path.open(encoding="utf-8-sig", newline="\n") as file:
-            lines = [line.rstrip("\r\n") for line in itertools.islice(file, SAMPLE_LINES)]
+        with path.open(encoding="utf-8-sig") as file:
+            lines = [line.rstrip("\n") for line in itertools.islice(file, SAMPLE_LINES)]
+            line_end = "\r" if file.newlines == "\r" else "\n"
     except UnicodeDecodeError:
         raise InputError(f"{path}: is not UTF-8 text; save it as CSV UTF-8") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if not any(line.strip() for line in lines):
         raise InputError(f"{path}: is empty")
-    if "\r" in lines[0].strip():
-        raise InputError(f"{path}: its lines end in a bare carriage return; save it as CSV UTF-8")
     try:
         layout = _with_header(lines, needed) or _without_header(lines, needed)
     except csv.Error as error:
@@ -83,7 +83,7 @@ def find_layout(path: Path, needed: str) -> Layout:
             "`enrol test score`" if needed == "score" else "`enrol test target|nontarget` or `1|0 enrol test`"
         )
         raise InputError(f"{path}: expected a header with a `{needed}` column, or lines like {forms}")
-    return layout
+    return replace(layout, line_end=line_end)
 
 
 def _with_header(lines: list[str], needed: str) -> Layout | None:

@@ -56,7 +56,7 @@ def confusion_picture(answers: Identification, names: Sequence[str], title: str)
         if index < len(row_names):
             picture.paste(label, (left - 4 - label.width, top + middle))
     for row, column in np.argwhere(shown).tolist():
-        if cell >= LINE and (count := _text(str(shown[row, column]), 255)).width <= cell:
+        if cell >= LINE and (count := _text(str(shown[row, column]), 255)).width <= cell + 1:
             corner = left + column * cell + (cell - count.width) // 2, top + row * cell + (cell - LINE) // 2
             base, shade = 128 * int(wrong[row, column]), int(shades[row, column])
             picture.paste(base + (0 if shade > INK * 0.6 else INK), corner, count)

@@ -58,7 +58,7 @@ def _histogram(scores: np.ndarray, kinds: dict[str, np.ndarray], name: str) -> F
     figure, axes = _blank(name, "Share of its kind (%)")
     finite = {kind: scores[mask & np.isfinite(scores)] for kind, mask in kinds.items()}
     # A few wild scores would squeeze the rest into one bin, so they join the outermost bins.
-    ends = [np.quantile(values, [0.001, 0.999]) for values in finite.values() if len(values)] or [[0, 1]]
+    ends = [np.quantile(values, [0.001, 0.999]) for values in finite.values() if len(values)]
     edges = np.histogram_bin_edges(np.ravel(ends), BINS)
     for kind, values in finite.items():
         total = int(kinds[kind].sum())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -30,7 +31,7 @@ def sweep_figure(rows: Sequence[Row], parameters: Sequence[str], metric: str) ->
     axes = figure.add_subplot(xlabel=literal(across), ylabel=heading(metric))
     positions, joined = _lay_out_axis(axes, rows, across), _numeric(rows, across)
     unit = 100 if is_rate(metric) else 1
-    handles = []
+    handles: list[Any] = []
     for index, line in enumerate(lines.values()):
         line.sort(key=lambda row: positions[row.label(across)])
         # Categories have no order, so their points stand side by side and are not joined.
@@ -64,7 +65,7 @@ def _lay_out_axis(axes: Axes, rows: Sequence[Row], parameter: str) -> dict[str, 
     """Set the scale and ticks of the x axis, and return the position of each value."""
     labels = ordered_labels(rows, parameter)
     if not _numeric(rows, parameter):
-        slanted = {"rotation": 20, "ha": "right"} if sum(map(len, labels)) > 60 else {}
+        slanted: dict[str, Any] = {"rotation": 20, "ha": "right"} if sum(map(len, labels)) > 60 else {}
         axes.set_xticks(range(len(labels)), [literal(_tail(label)) for label in labels], **slanted)
         axes.set_xlim(-0.5, len(labels) - 0.5)
         return {label: index for index, label in enumerate(labels)}

@@ -45,6 +45,7 @@ def test_names_survive_a_round_trip(tmp_path):
         "# by hand\na  x 1.5\ttarget\n\n b x -0.25 nontarget \nc x 2 nontarget\n",
         "\ufeff1 7 8 1.5\n0 7 9 -0.25\n0 7 1 2\n",
         "1.5 target\n-0.25 nontarget\n2 nontarget\n",
+        "Title\rscore,target\r1.5,1\r-0.25,0\r2,0\r",
         "1,1.5\n0,-0.25\n0,2\n",
     ],
 )
