@@ -1,7 +1,7 @@
 """A quick check that a take could be speech, since a model gives some score to any sound at all.
 
-Speech has harmonics, several at once, that never hold quite still, under an envelope that changes.
-Noise lacks the first, sweeps the second, tunes and key tones the third, and hum the last.
+Speech has several lines at once, which never hold quite still, under an envelope that changes.
+Sweeps lack the first, tunes and key tones the second, and noise and hum the last.
 """
 
 import torch
@@ -20,10 +20,10 @@ PIECE_SECONDS = 10  # long takes are judged piece by piece, until one is speech
 MIN_PEAK = 1e-4  # three steps of 16-bit audio
 MIN_SECONDS = 0.2
 # In dB, between what the sounds named and real enrolment and background takes measure.
-NOISE_WANDER = -4.0
+NOISE_CHANGE, NOISE_WANDER = 1.35, -4.0
 STEADY_CHANGE = 0.9
 SWEEP_REST = -11.0
-HELD_WANDER, HELD_SLOW_WANDER = -25.0, -16.0
+HELD_WANDER, HELD_SLOW_WANDER = -26.5, -18.0
 BEEP_CHANGE, BEEP_WANDER = 1.7, -20.0
 
 
@@ -55,14 +55,15 @@ def _judge(waveform: Tensor, sample_rate: int) -> str | None:
     power = _power(spectra)
     energy = power.sum(1)
     level = speech_level(energy[None], torch.tensor([len(energy)]))[0, 0]
-    if (energy > level * 1e-3).sum() * HOP_SECONDS < MIN_SECONDS:
+    audible = (1.5 * energy.quantile(0.1)).clamp(level * 1e-3, level * 0.1)  # above the pauses, if any
+    if (energy > audible).sum() * HOP_SECONDS < MIN_SECONDS:
         return f"it has less than {MIN_SECONDS} s of sound"
     loud = energy > level * 0.05
-    # Each test is written so that NaN fails it.
+    # Tests are negated so that NaN, a measure with no frames, fails them.
     if not _beside_strongest_line(power[loud]) > SWEEP_REST:
         return "it is a tone, not speech"
     wander, change = _wander(spectra, power, loud, 1), _change_of_shape(power, level)
-    if not wander < NOISE_WANDER:
+    if not (wander < NOISE_WANDER or change > NOISE_CHANGE):
         return "it is noise, not speech"
     if not change > STEADY_CHANGE:
         return "it is a steady sound, such as a hum, not speech"
@@ -75,9 +76,11 @@ def _judge(waveform: Tensor, sample_rate: int) -> str | None:
 def _spectra(waveform: Tensor, sample_rate: int) -> Tensor:
     """(N,) -> complex (T, bins), with zeros for the bins above half a very low rate."""
     size, hop = round(FRAME_SECONDS * sample_rate), round(HOP_SECONDS * sample_rate)
-    spectra = torch.fft.rfft(waveform.unfold(0, size, hop) * torch.hann_window(size))
+    # Differenced first and restored after, so that strong rumble does not leak into the lowest bins.
+    spectra = torch.fft.rfft(waveform.diff().unfold(0, size, hop) * torch.hann_window(size))
     spectra = spectra[:, BAND_EDGES[0] : BAND_EDGES[-1]]
-    return torch.nn.functional.pad(spectra, (0, len(BINS) - spectra.shape[1])) * EMPHASIS.sqrt()
+    gains = EMPHASIS.sqrt() / (2 * torch.sin(torch.pi * BINS / size))
+    return torch.nn.functional.pad(spectra, (0, len(BINS) - spectra.shape[1])) * gains
 
 
 def _power(spectra: Tensor) -> Tensor:
