@@ -39,7 +39,7 @@ class Channel(Component):
         return dataclasses.replace(self, snr_db=None, noisy_enrolment=False)  # type: ignore[type-var]
 
     def forward(self, waveform: Tensor, sample_rate: int, seed: int) -> Tensor:
-        """(N,) at `sample_rate` -> (N,), not delayed. The ratio is to the band-limited signal's mean power."""
+        """(N,) at `sample_rate` -> (N,), not delayed. The SNR is of mean powers, after the band limit."""
         if self.low_hz is not None or self.high_hz is not None:
             taps = _band_pass(self.low_hz or 0.0, self.high_hz or sample_rate / 2, sample_rate)
             waveform = _filter(waveform, taps.to(waveform))

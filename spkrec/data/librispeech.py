@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def load_librispeech(root: Path, *, seed: int, cross_chapter: bool = False) -> Corpus:
     """Sentences are drawn by `seed` from each speaker's longest chapter.
 
-    With `cross_chapter` the enrolment is the same, and up to five tests come from the speaker's other chapters.
+    With `cross_chapter` the enrolment is the same, and up to five tests come from other chapters.
     """
     folder = _fetch(Path(root).expanduser())
     sentences = sorted(read_tree(folder), key=lambda recording: shuffle_key(recording, seed))
