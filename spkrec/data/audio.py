@@ -34,7 +34,8 @@ def probe_all(recordings: Sequence[Recording]) -> list[Probe]:
     by_source = defaultdict(list)
     for row, recording in enumerate(recordings):
         by_source[recording.source].append(row)
-    groups, results = list(by_source.values()), {}
+    groups = list(by_source.values())
+    results: dict[int, Probe | str] = {}
 
     def work(share: list[list[int]]) -> None:
         for rows in share:

@@ -16,7 +16,7 @@ SYNTHETIC_MARKER = "SYNTHETIC"
 
 def read_recordings(path: Path) -> list[Recording]:
     """The rows of a manifest, a folder of speakers' folders or a Kaldi data folder. No audio is opened."""
-    path = Path(path).expanduser()
+    path = Path(path).expanduser().absolute()
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder")
     if path.is_dir():

@@ -151,7 +151,7 @@ def _container_blocks(path: Path, first: int, stop: int | None) -> Iterator[np.n
         frames = container.decode(audio)
         if (head := next(frames, None)) is None:
             return
-        position = round((head.time - zero) * rate) if seeking else 0
+        position = round(((head.time or 0.0) - zero) * rate) if seeking else 0
         # Packed samples in frames of a useful size; the rate is unchanged.
         converter = av.AudioResampler(format="flt", frame_size=1 << 14)
         for frame in itertools.chain([head], frames, [None]):

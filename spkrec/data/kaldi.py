@@ -16,7 +16,7 @@ def read_kaldi(folder: Path) -> list[Recording]:
     segmented = (folder / "segments").exists()
     utterances = _read_table(folder / "segments", problems) if segmented else files
     # Recipes run from two levels above their data folders, and write paths from there.
-    bases = [folder, folder.resolve().parent.parent, Path()]
+    bases = [folder, folder.resolve().parent.parent, Path.cwd()]
     sources = {}
     for key, (spelling, origin) in files.items():
         try:

@@ -17,7 +17,7 @@ Trial = tuple[Entry, int, bool]  # the claim, an index into the test split, and 
 
 def clean_name(text: str) -> str:
     """One spelling for names that look the same: macOS decomposes the accents that keyboards compose."""
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
 
 
 @dataclass(frozen=True)
@@ -79,5 +79,5 @@ class Corpus:
         pairs = list(zip(self.recordings, self.probes, strict=True))
         rows = [digest(p.digest, p.video, r.entry, r.person, r.split, r.session) for r, p in pairs]
         tests = [row for row, (r, _) in zip(rows, pairs, strict=True) if r.split == "test"]
-        trials = self.trials and sorted(f"{entry!r}{tests[i]}{target}" for entry, i, target in self.trials)
+        trials = sorted(f"{entry!r}{tests[i]}{target}" for entry, i, target in self.trials or ())
         return digest(sorted(rows), trials, self.synthetic)

@@ -20,9 +20,9 @@ PIECE_SECONDS = 10  # long takes are judged piece by piece, until one is speech
 MIN_PEAK = 1e-4  # three steps of 16-bit audio
 MIN_SECONDS = 0.2
 # In dB, between what the sounds named and real enrolment and background takes measure.
-NOISE_CHANGE, NOISE_WANDER = 1.35, -3.2
+NOISE_CHANGE, BURST_CHANGE, NOISE_WANDER = 1.35, 1.8, -3.2
 STEADY_CHANGE = 0.9
-SWEEP_REST, KEYS_REST = -11.0, -15.0
+SWEEP_REST = -11.0
 HELD_WANDER, HELD_SLOW_WANDER = -26.5, -18.0
 BEEP_CHANGE, BEEP_WANDER = 1.7, -20.0
 
@@ -55,20 +55,22 @@ def _judge(waveform: Tensor, sample_rate: int) -> str | None:
     power = _power(spectra)
     energy = power.sum(1)
     level = speech_level(energy[None], torch.tensor([len(energy)]))[0, 0]
-    audible = (1.8 * energy.quantile(0.1)).clamp(level * 1e-3, level * 0.1)  # above the pauses, if any
-    if (energy > audible).sum() * HOP_SECONDS < MIN_SECONDS:
+    pauses = energy.quantile(0.1)
+    audible = (1.5 * pauses).clamp(level * 1e-3, level * 0.1)  # a steady sound has no pauses to rise above
+    if (energy.unfold(0, 3, 1).median(1).values > audible).sum() * HOP_SECONDS < MIN_SECONDS:
         return f"it has less than {MIN_SECONDS} s of sound"
     loud = energy > level * 0.05
     # Tests are negated so that NaN, a measure with no frames, fails them.
-    if not _beside_lines(power[loud], 1) > SWEEP_REST:
+    if not _beside_strongest_line(power[loud]) > SWEEP_REST:
         return "it is a tone, not speech"
     wander, change = _wander(spectra, power, loud, 1), _change_of_shape(power, level)
-    if not (wander < NOISE_WANDER or change > NOISE_CHANGE):
+    bursts = pauses < level * 0.01  # onsets out of silence add some change of their own
+    if not (wander < NOISE_WANDER or change > (BURST_CHANGE if bursts else NOISE_CHANGE)):
         return "it is noise, not speech"
     if not change > STEADY_CHANGE:
         return "it is a steady sound, such as a hum, not speech"
     held = wander < HELD_WANDER or _wander(spectra, power, loud, 2) < HELD_SLOW_WANDER
-    if held or (wander < BEEP_WANDER and (change < BEEP_CHANGE or _beside_lines(power[loud], 2) < KEYS_REST)):
+    if held or (change < BEEP_CHANGE and wander < BEEP_WANDER):
         return "it is tones or beeps, not speech"
     return None
 
@@ -91,14 +93,12 @@ def _decibels(ratios: Tensor, quantile: float) -> float:
     return float(10 * ratios.quantile(quantile).log10()) if len(ratios) else torch.nan
 
 
-def _beside_lines(power: Tensor, count: int) -> float:
-    """The share of the power above the noise that the `count` strongest lines leave, in the richer frames."""
+def _beside_strongest_line(power: Tensor) -> float:
+    """The share of the power above the noise that the strongest line leaves, in the richer frames."""
     noise = (power / EMPHASIS).median(1, keepdim=True).values * EMPHASIS
     lines = (power - 4 * noise).clamp(min=0) + 1e-12
-    rest = lines
-    for _ in range(count):
-        rest = rest * ((BINS - BINS[rest.argmax(1, keepdim=True)]).abs() > LOBE)
-    return _decibels(rest.sum(1) / lines.sum(1), 0.85)
+    beside = (BINS - BINS[lines.argmax(1, keepdim=True)]).abs() > LOBE
+    return _decibels((lines * beside).sum(1) / lines.sum(1), 0.85)
 
 
 def _wander(spectra: Tensor, power: Tensor, loud: Tensor, lag: int) -> float:

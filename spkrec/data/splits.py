@@ -53,7 +53,7 @@ def refuse_overlaps(corpus: Corpus) -> None:
 def _shared_audio(corpus: Corpus) -> Iterator[tuple[int, Recording, Recording]]:
     """Each test, with its index in the split, and each recording of another split that it overlaps."""
     tests: list[tuple[Recording, Probe]] = []
-    others = defaultdict(list)
+    others: dict[str, list[tuple[Recording, Probe]]] = defaultdict(list)
     for recording, probe in zip(corpus.recordings, corpus.probes, strict=True):
         (tests if recording.split == "test" else others[probe.whole]).append((recording, probe))
     for index, (test, probe) in enumerate(tests):

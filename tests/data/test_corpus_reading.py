@@ -64,8 +64,8 @@ def test_spreadsheet_forms_equal_the_clean_manifest(root, text):
 
 
 def test_manifest_values(root):
-    text = "path,speaker,phrase,session,video,start,end\nann/0.wav, ann ,open,day 1,bob/0.wav,0.25,1\n"
-    (root / "list.csv").write_text(text)
+    text = "path,speaker,phrase,session,video,start,end\nann/0.wav, ann ,open,day\xa01,bob/0.wav,0.25,1\n"
+    (root / "list.csv").write_text(text, encoding="utf-8")
     (row,) = read_recordings(root / "list.csv")
     assert (row.source, row.video) == (root / "ann/0.wav", root / "bob/0.wav")
     assert (row.entry, row.session, row.start, row.end) == (("ann", "open"), "day 1", 0.25, 1)
