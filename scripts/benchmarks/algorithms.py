@@ -103,10 +103,10 @@ def scoring(device: torch.device, method: str, speakers: int, tests: int) -> Rac
     def with_scikit_learn() -> list[np.ndarray]:
         return [(peer.score_samples(frames) - background).reshape(tests, -1).mean(1) for peer in models]
 
-    name = {"top": "top-5", "exact": "exact", "linear": "linear"}[method]
+    name = "top-5" if method == "top" else method
     work = f"{name} scores, {speakers} speakers × {len(frames):,} frames, 512 components"
     peer = Peer("scikit-learn", [with_scikit_learn], speakers / timed)
-    return Race(work, lambda: model(batch).value.T, [peer], within(1e-3))
+    return Race(work, lambda: model(batch).value.T, [peer], within(1e-2 if method == "top" else 1e-4))
 
 
 class GivenEmissions(BaseHMM):

@@ -149,8 +149,10 @@ def perceptrons(device: torch.device, speakers: int) -> Race:
     """Training alone: both sides take 3,600 examples an epoch, half of them other speakers' frames."""
     hidden, batch_size, epochs, dim, own = 16, 256, 30, 24, 1800
     voices, labels = make_voices(speakers, dim), torch.arange(speakers)
-    enrolment, tests = speak(voices, labels, torch.full((speakers,), 2000)), speak(voices, labels)
-    frames, batches = enrolment.streams["audio"].values[:, :own], [enrolment.to(device)]
+    lengths, tests = torch.full((speakers,), 2000), speak(voices, labels)
+    # Shuffled, so that the last tenth, which spkrec holds out, has every sound.
+    frames = speak(voices, labels, lengths).streams["audio"].values[:, torch.randperm(2000)]
+    frames, batches = frames[:, :own], [Batch.of(frames, lengths).to(device)]
     rivals = (labels[:, None] + torch.randint(1, speakers, (speakers, own))) % speakers
     examples = torch.cat([frames, frames[rivals, torch.randint(own, rivals.shape)]], 1).numpy()
 

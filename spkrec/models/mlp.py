@@ -12,8 +12,9 @@ from spkrec.component import Count, Fraction, Positive
 from spkrec.errors import InputError
 from spkrec.functional.mixture import Mixture, frame_log_likelihoods
 from spkrec.functional.padding import all_pairs, blocks, length_mask, zero_padding
+from spkrec.functional.perceptron import logits
 from spkrec.models.base import Model
-from spkrec.models.perceptrons import Examples, Loss, PerceptronTraining, initial_layers, logits
+from spkrec.models.perceptrons import Examples, Loss, PerceptronTraining, initial_layers
 from spkrec.models.stages import Driver, plain_loop
 from spkrec.models.ubm import UBMModel
 from spkrec.models.vq import train_codebooks

@@ -1,16 +1,17 @@
 """Many small networks stacked into one batched computation, and their training."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from spkrec.batch import Recordings
-from spkrec.models.stages import GradientStage
+from spkrec.functional.perceptron import pack, train_epoch, unpack
+from spkrec.models.stages import Stage
 
 Loss = Literal["squared_error", "cross_entropy"]
 
@@ -24,14 +25,6 @@ def initial_layers(count: int, widths: list[int], generator: torch.Generator, li
     return layers
 
 
-def logits(layers: list[Tensor], inputs: Tensor) -> Tensor:
-    """Inputs (count, N, D) through each one's network of sigmoid units -> (count, outputs, N)."""
-    activity = inputs.mT
-    for index, (weights, biases) in enumerate(zip(layers[::2], layers[1::2], strict=True)):
-        activity = torch.baddbmm(biases, weights, activity.sigmoid() if index else activity)
-    return activity
-
-
 @dataclass(frozen=True)
 class Examples:
     """Which rows of `table` each network learns from. Row classes make the targets."""
@@ -40,13 +33,9 @@ class Examples:
     classes: Tensor  # (rows,)
     rows: Tensor  # (count, N)
 
-    def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        flat = rows.flatten()
-        return self.table.index_select(0, flat).unflatten(0, rows.shape), self.classes[flat].view_as(rows)
 
-
-class PerceptronTraining(GradientStage):
-    """Back-propagation. Each network keeps the weights of its own best epoch on the held-out examples.
+class PerceptronTraining(Stage):
+    """Back-propagation, an epoch a step. Each network keeps its own best weights on the held-out examples.
 
     With one output, network n learns class n against the rest; otherwise output n does.
     """
@@ -64,34 +53,33 @@ class PerceptronTraining(GradientStage):
         batch_size: int,
         patience: int,
     ) -> None:
-        self.layers = [layer.clone().requires_grad_() for layer in layers]
-        super().__init__(self.layers, learning_rate, epochs)
+        self.widths = [layers[0].shape[2], *(weights.shape[1] for weights in layers[::2])]
         self.draw, self.held_out, self.loss = draw, held_out, loss
+        self.learning_rate, self.steps = learning_rate, epochs
         self.batch_size, self.patience = batch_size, patience
-        self.best, self.best_loss = layers, torch.full_like(layers[0][:, 0, 0], torch.inf)
+        self.best_parameters = parameters = pack(layers)
+        self.adam = torch.stack([parameters, 0 * parameters, 0 * parameters])
+        self.best_loss = torch.full_like(parameters[:, 0], torch.inf)
         self.stale = torch.zeros_like(self.best_loss)
-        count, outputs = layers[-1].shape[:2]
-        self.own_class = torch.arange(count * outputs, device=layers[0].device).view(count, outputs, 1)
+        self.epoch = self.updates = 0
 
-    def errors(self, inputs: Tensor, classes: Tensor) -> Tensor:
-        """(count,): each network's mean loss."""
-        outputs = logits(self.layers, inputs)
-        targets = (classes[:, None] == self.own_class).to(outputs.dtype)
-        if self.loss == "squared_error":
-            return (outputs.sigmoid() - targets).square().sum(1).mean(1)
-        return F.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum(1).mean(1)
+    @property
+    def best(self) -> list[Tensor]:
+        return unpack(self.best_parameters, self.widths)
 
-    def losses(self, data: Recordings) -> Iterator[Tensor]:
+    def run(self, examples: Examples, learning_rate: float) -> tuple[Tensor, Tensor]:
+        data = examples.table, examples.classes, examples.rows
+        settings = self.batch_size, learning_rate, self.loss == "squared_error"
+        return train_epoch(self.adam, self.updates, self.widths, *data, *settings)
+
+    def step(self, data: Recordings) -> dict[str, Tensor]:
         examples = next(self.draw)
-        for rows in examples.rows.split(self.batch_size, 1):
-            yield self.errors(*examples.take(rows)).mean()
-
-    def finish_epoch(self) -> dict[str, Tensor]:
-        loss = self.errors(*self.held_out.take(self.held_out.rows))
+        self.adam, training_loss = self.run(examples, self.learning_rate)
+        self.updates += math.ceil(examples.rows.shape[1] / self.batch_size)
+        self.epoch += 1
+        loss = self.run(self.held_out, learning_rate=0)[1]
         better = (loss < self.best_loss) & (self.stale < self.patience)
-        self.best = [
-            new.where(better[:, None, None], old) for new, old in zip(self.layers, self.best, strict=True)
-        ]
+        self.best_parameters = self.adam[0].where(better[:, None], self.best_parameters)
         self.best_loss, self.stale = loss.where(better, self.best_loss), (self.stale + 1) * ~better
-        self.done = self.done or bool((self.stale >= self.patience).all())
-        return {"held_out_loss": loss.mean()}
+        self.done = self.epoch >= self.steps or bool((self.stale >= self.patience).all())
+        return {"loss": training_loss.mean(), "held_out_loss": loss.mean()}

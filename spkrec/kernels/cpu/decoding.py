@@ -90,7 +90,6 @@ def _best_paths(
                         jump, best = where(arrival > best, steps[j], jump), maximum(best, arrival)
                     best += load_first(flat, row, column, states - column)
                     prefetch(flat, row + 8, column)
-                    prefetch(flat, row + 8, column + LANES // 2)
                     store(rows, before ^ 1, margin + column, best)
                     store(taken, t * slots + slot, column, jump)
                     if any_lane(math.isnan(best)):  # a later maximum could hide it

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from spkrec.kernels.cpu.blocks import Array, scratch, transpose
-from spkrec.kernels.cpu.simd import LANES, kernel, load, load_first, minimum, single, store, where
+from spkrec.kernels.cpu.simd import LANES, kernel, load, load_first, minimum, prefetch, single, store, where
 from spkrec.kernels.cpu.threads import spread, sum_by_slot, tiles
 
 TILE = 2048  # frames summed in float32
@@ -49,6 +49,7 @@ def _cell_moments(items: Array, frames: Array, codebooks: Array, owners: Array) 
                 cell: Any = np.uintp(np.int32(found[1, t]))
                 total[cell, 2 * dim] += 1
                 for d in range(0, dim, LANES):
+                    prefetch(block, t + 2 * LANES, d)
                     gap = load_first(block, t, d, dim - d) - load_first(codebook, cell, d, dim - d)
                     store(sums, cell, d, load(sums, cell, d) + gap)
                     store(squares, cell, d, load(squares, cell, d) + gap * gap)

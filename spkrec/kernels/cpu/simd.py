@@ -200,11 +200,13 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Ask for a cache line early. An address outside the matrix does no harm."""
+    """Ask early for the cache lines that `load` would read. An address outside the matrix does no harm."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         pointer = builder.bitcast(_address(context, builder, matrix, args)[0], cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
+        for offset in range(0, LANES * matrix.dtype.bitwidth // 8, 64):
+            line = builder.gep(pointer, [INT32(offset)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, INT32(0), INT32(3), INT32(1))
         return context.get_dummy_value()
 
     return types.none(matrix, types.intp, types.intp), emit
