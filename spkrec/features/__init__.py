@@ -2,6 +2,8 @@
 
 from spkrec.features.base import FrontEnd, ShortTime
 from spkrec.features.cepstra import BFCC, LFCC, MFCC, Gammachirp
+from spkrec.features.embedding import Embedding
+from spkrec.features.motion import Motion
 from spkrec.features.prediction import LPC, LPCC, LSP
 
-__all__ = ["BFCC", "LFCC", "LPC", "LPCC", "LSP", "MFCC", "FrontEnd", "Gammachirp", "ShortTime"]
+__all__ = ["BFCC", "LFCC", "LPC", "LPCC", "LSP", "MFCC", "Embedding", "FrontEnd", "Gammachirp", "Motion", "ShortTime"]
