@@ -8,6 +8,7 @@ from spkrec.models.fusion import Fusion
 from spkrec.models.gmm import GMM, SpeakerGMM
 from spkrec.models.hmm import HMM
 from spkrec.models.mlp import GMMMLP, MLP
+from spkrec.models.password import Password
 from spkrec.models.pnn import PNN
 from spkrec.models.projection import Projected
 from spkrec.models.ubm import GMMUBM
@@ -26,6 +27,7 @@ __all__ = [
     "Cosine",
     "Fusion",
     "Model",
+    "Password",
     "Projected",
     "SpeakerGMM",
 ]

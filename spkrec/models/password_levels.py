@@ -1,0 +1,181 @@
+"""The speaker and password levels of Larcher's system (chapter 2), and how they are trained.
+
+Both are stored as changes to the UBM, so that they follow it into a new environment. A level is a dict:
+
+    scale, shift   (..., D)     a linear transform, for LIAMAP: f1 for a speaker, f3 for a state
+    offsets        (..., K, D)  what is added to the means, for MAP
+    gaussians      (..., N)     which of the UBM's components a state keeps
+    weights        (..., N)     their re-estimated weights
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from spkrec.batch import Batch, Mapped, Recordings, Stream
+from spkrec.functional.adaptation import LinearTransform, liamap, map_adapt
+from spkrec.functional.decoding import equal_segments, path_arcs
+from spkrec.functional.mixture import Mixture, Statistics, gather_statistics
+from spkrec.functional.padding import take_frames
+from spkrec.models.stages import Stage
+
+Level = dict[str, Tensor]
+Adaptation = Literal["liamap", "map"]
+# (batch, the states of its entries) -> each recording's score and path under its own entry
+Aligner = Callable[[Batch, Mixture], tuple[Tensor, Tensor]]
+
+
+def rows_of(level: Mapping[str, Tensor], rows: Tensor | slice) -> Level:
+    return {name: tensor[rows] for name, tensor in level.items()}
+
+
+def mixtures_of(ubm: Mixture, level: Mapping[str, Tensor]) -> Mixture:
+    """The stack of mixtures that a level stands for."""
+    if "gaussians" in level:
+        kept = ubm[level["gaussians"].long()]
+        ubm = Mixture(level["weights"], kept.means, kept.variances)
+    if "scale" in level:
+        return LinearTransform(level["scale"], level["shift"])(ubm)
+    means = ubm.means + level["offsets"]
+    return Mixture(ubm.weights.expand(means.shape[:-1]), means, ubm.variances.expand_as(means))
+
+
+def adapt(
+    ubm: Mixture, parent: Level | None, statistics: Statistics, how: Adaptation, relevance: float
+) -> Level:
+    """Adapt the mixtures of `parent`, or the UBM itself, and express the result from the UBM."""
+    prior = ubm if parent is None else mixtures_of(ubm, parent)
+    if how == "map":
+        return {"offsets": map_adapt(prior, statistics, relevance).means - ubm.means}
+    transform = liamap(prior, statistics, relevance)
+    if parent is not None:
+        transform = transform.after(LinearTransform(parent["scale"], parent["shift"]))
+    return {"scale": transform.scale, "shift": transform.shift}
+
+
+def state_durations(paths: Tensor, states: int) -> Tensor:
+    """(B, states): how many frames of paths (B, T) each state has."""
+    return F.one_hot(paths + 1, states + 1).sum(1)[:, 1:]
+
+
+def state_segments(frames: Tensor, paths: Tensor, states: int) -> tuple[Tensor, Tensor]:
+    """Cut frames (B, T, D) along left-to-right paths (B, T) into (B * states, U, D), with lengths."""
+    lengths = state_durations(paths, states)
+    steps = torch.arange(max(int(lengths.max()), 1), device=frames.device)
+    positions = ((lengths.cumsum(1) - lengths)[..., None] + steps).clamp(max=frames.shape[1] - 1)
+    return take_frames(frames, positions.flatten(1)).view(-1, len(steps), frames.shape[2]), lengths.flatten()
+
+
+def pooled(data: Recordings) -> Recordings:
+    return Mapped(data, lambda batch: replace(batch, labels=torch.zeros_like(batch.labels)))
+
+
+def relabelled(data: Recordings, labels: Tensor) -> Recordings:
+    return Mapped(data, lambda batch: replace(batch, labels=labels[batch.labels]))
+
+
+def whole_entries(data: Recordings, count: int, size: int) -> list[Batch]:
+    """The recordings regrouped: batch i has all of the `size` labels from i * size on, counted from 0."""
+    groups: list[list[Batch]] = [[] for _ in range(0, count, size)]
+    for batch in data:
+        numbers = batch.labels // size
+        for number in numbers.unique().tolist():
+            groups[number].append(batch.select(numbers == number))
+    return [
+        Batch(
+            {name: Stream.concatenate([part.streams[name] for part in parts]) for name in parts[0].streams},
+            torch.cat([part.labels for part in parts]) % size,
+            torch.cat([part.speakers for part in parts]),
+        )
+        for parts in groups
+    ]
+
+
+@dataclass(frozen=True)
+class StateRecipe:
+    """How a state's frames become its mixture: an adaptation, new weights (WRE), and the best Gaussians."""
+
+    states: int
+    gaussians: int
+    adaptation: Adaptation
+    relevance: float
+    weight_relevance: float
+
+    def estimate(self, ubm: Mixture, speakers: Level, frames: Tensor, paths: Tensor, labels: Tensor) -> Level:
+        """A level (E, states) from the speaker of each entry (E,) and aligned frames (B, T, D)."""
+        parent = {name: tensor.repeat_interleave(self.states, 0) for name, tensor in speakers.items()}
+        segments, lengths = state_segments(frames, paths, self.states)
+        slots = (labels[:, None] * self.states + torch.arange(self.states, device=labels.device)).flatten()
+
+        def gather(level: Level) -> Statistics:
+            mixtures = mixtures_of(ubm, level)
+            return gather_statistics(segments, lengths, mixtures, slots, len(mixtures.means))
+
+        level = adapt(ubm, parent, gather(parent), self.adaptation, self.relevance)
+        shares = gather(level).counts.to(ubm.weights) + self.weight_relevance * ubm.weights
+        weights, kept = shares.topk(min(self.gaussians, len(ubm.weights)))
+        if "offsets" in level:
+            level["offsets"] = take_frames(level["offsets"], kept)
+        level |= {"gaussians": kept.short(), "weights": F.normalize(weights, p=1, dim=1)}
+        return {name: tensor.unflatten(0, (-1, self.states)) for name, tensor in level.items()}
+
+
+class SegmentalTraining(Stage):
+    """Starts from equal segments, then alternates adaptation and Viterbi. Its data is `whole_entries`.
+
+    Statistics for every Gaussian of every state are large, so each group of entries is finished in turn.
+    """
+
+    name = "passwords"
+
+    def __init__(
+        self,
+        recipe: StateRecipe,
+        ubm: Mixture,
+        speakers: list[Level],
+        stream: str,
+        align: Aligner,
+        steps: int,
+    ) -> None:
+        self.recipe, self.ubm, self.speakers, self.stream, self.align = recipe, ubm, speakers, stream, align
+        self.steps, self.passes = steps, 0
+        self.levels: list[Level] = []
+        self.paths: list[Tensor] = []  # -1 throughout for a take that is too short
+
+    def step(self, data: Recordings) -> dict[str, Tensor]:
+        levels, paths, scores, counts = [], [], [], []
+        for group, batch in enumerate(data):
+            frames, lengths, _ = batch.streams[self.stream]
+            path = (
+                self.paths[group]
+                if self.paths
+                else equal_segments(lengths, frames.shape[1], self.recipe.states)
+            )
+            levels.append(self.recipe.estimate(self.ubm, self.speakers[group], frames, path, batch.labels))
+            score, path = self.align(batch, mixtures_of(self.ubm, levels[-1]))
+            paths.append(path)
+            scores.append(score[score.isfinite()].sum())
+            counts.append((path >= 0).sum())
+        self.levels, self.paths, self.passes = levels, paths, self.passes + 1
+        self.done = self.passes >= self.steps
+        return {"log_likelihood": torch.stack(scores).sum() / torch.stack(counts).sum().clamp(min=1)}
+
+
+def transition_tables(
+    arcs: Tensor, paths: list[Tensor], conditions: list[Tensor], count: int, relevance: float
+) -> Tensor:
+    """Log probabilities (1 + count, arcs) of the allowed arcs (S, S), from paths (B, T).
+
+    The first table is the static one, from every frame. Table v has the frames whose condition is v, and
+    leans on the static one as on `relevance` departures from each state.
+    """
+    taken = torch.stack(
+        [path_arcs(*pair, 1 + count, len(arcs)) for pair in zip(paths, conditions, strict=True)]
+    ).sum(0)
+    static = F.normalize(taken.sum(0) + arcs, p=1, dim=1)
+    tables = torch.cat([static[None], F.normalize(taken[1:] + relevance * static, p=1, dim=2)])
+    return tables[:, arcs].log()

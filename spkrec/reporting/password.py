@@ -1,0 +1,106 @@
+"""Figures that show a password model at work on one take."""
+
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from spkrec.batch import Batch, Stream
+from spkrec.data.audio import read_audio
+from spkrec.data.recording import Recording
+from spkrec.functional.motion import COLUMNS, ROWS, opening
+from spkrec.models.base import Model
+from spkrec.models.password import Password
+from spkrec.models.video_states import has_motion
+from spkrec.reporting.pictures import literal
+
+RATE, WINDOW, HOP = 8000, 256, 40  # of the spectrogram
+MOVES = ("stay", "next", "skip")
+
+
+def password_figures(model: Model, batch: Batch, entry: int, recording: Recording) -> dict[str, Figure]:
+    """The alignment, motion and tables for the batch's first row, which is `recording`, under `entry`."""
+    password = next((part for part in model.models() if isinstance(part, Password)), None)
+    if password is None or not password.states:
+        return {}
+    batch = batch.select(batch.labels.new_zeros(1))
+    figures = {
+        "alignment": _alignment(password, batch, entry, recording),
+        "tables": _tables(password.tables().cpu()),
+    }
+    if has_motion(batch, password.video_stream).all():
+        figures["motion"] = _motion(batch.to(torch.device("cpu")).streams[password.video_stream])
+    return figures
+
+
+def _alignment(password: Password, batch: Batch, entry: int, recording: Recording) -> Figure:
+    waveform = read_audio(recording, RATE)
+    power = (
+        torch.stft(waveform, WINDOW, HOP, window=torch.hann_window(WINDOW), return_complex=True)
+        .abs()
+        .square()
+    )
+    decibels = 10 * (power / power.max() + 1e-7).log10().numpy()
+    times = password.read(batch).times[0].cpu()
+    path = password.align(batch, batch.labels.new_tensor([[0, entry]]))[1][0].cpu()
+    conditions = password.conditions(batch)[0].cpu()
+
+    figure = Figure((9, 5.5), layout="constrained")
+    sound, states, video = figure.subplots(3, 1, sharex=True, height_ratios=(3, 1.2, 1.2))
+    sound.imshow(
+        decibels,
+        origin="lower",
+        aspect="auto",
+        cmap="magma",
+        extent=(0, len(waveform) / RATE, 0, RATE / 2000),
+    )
+    sound.vlines(times[1:][path.diff() != 0], 0, RATE / 2000, color="white", linewidth=0.7)
+    sound.set(ylabel="kHz", title=literal(recording.describe()))
+    states.step(times[path >= 0], path[path >= 0] + 1, where="mid")
+    states.set(ylabel="HMM state", ylim=(0.5, password.states + 0.5))
+    video.plot(times[conditions > 0], conditions[conditions > 0], "s", markersize=2, color="tab:green")
+    video.set(ylabel="video state", xlabel="seconds")
+    for axes, shown, note in (
+        (states, path >= 0, "too short to align"),
+        (video, conditions > 0, "static table"),
+    ):
+        axes.locator_params("y", integer=True)
+        if not shown.any():
+            axes.set_yticks([])
+            axes.text(0.5, 0.5, note, ha="center", va="center", transform=axes.transAxes)
+    return figure
+
+
+def _motion(stream: Stream) -> Figure:
+    values, times = stream.values[0], stream.times[0]
+    peak, moves = int(opening(values).argmax()), values.view(-1, ROWS, COLUMNS, 2)
+    limit = max(float(moves.abs().max()), 1e-3)
+
+    figure = Figure((9, 4), layout="constrained")
+    field, history = figure.subplots(1, 2, width_ratios=(1, 2.5))
+    down, right = moves[peak].permute(2, 0, 1).numpy()
+    field.quiver(right, down, angles="xy", scale_units="xy", scale=limit)
+    field.set(
+        xlim=(-1, COLUMNS), ylim=(ROWS, -1), xticks=[], yticks=[], title=f"motion at {times[peak]:.2f} s"
+    )
+    downward = moves[..., 0].mean(2).T.numpy()
+    mesh = history.pcolormesh(
+        times.numpy(), range(1, ROWS + 1), downward, cmap="RdBu_r", vmin=-limit / 2, vmax=limit / 2
+    )
+    history.axvline(float(times[peak]), color="black", linewidth=0.7)
+    history.set(xlabel="seconds", ylabel="row of blocks", ylim=(ROWS + 0.5, 0.5))
+    figure.colorbar(mesh, label="downward pixels per image")
+    return figure
+
+
+def _tables(tables: Tensor) -> Figure:
+    figure = Figure((9, 4), layout="constrained")
+    panels = figure.subplots(1, min(len(MOVES), tables.shape[1]), sharey=True, squeeze=False)[0]
+    for jump, axes in enumerate(panels):
+        chances = tables.diagonal(jump, 1, 2).exp().numpy()
+        extent = (0.5, chances.shape[1] + 0.5, len(tables) - 0.5, -0.5)
+        image = axes.imshow(chances, aspect="auto", vmin=0, vmax=1, extent=extent)
+        axes.set(title=MOVES[jump], xlabel="from HMM state")
+        axes.locator_params(integer=True, min_n_ticks=1)
+    panels[0].set_ylabel("video state (0 is the static table)")
+    figure.colorbar(image, ax=panels, label="probability")
+    return figure

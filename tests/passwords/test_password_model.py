@@ -1,0 +1,259 @@
+import copy
+import itertools
+from dataclasses import replace
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from spkrec.batch import Batch, Stream
+from spkrec.component import build
+from spkrec.data.variants import video_variants
+from spkrec.data.video import read_video
+from spkrec.errors import InputError
+from spkrec.features import Motion
+from spkrec.models import GMM, VQ, Password
+from spkrec.models.password_levels import mixtures_of, rows_of, transition_tables
+from spkrec.models.synchrony import STILL
+from spkrec.models.video_states import spanning_pairs
+from spkrec.reporting.password import password_figures
+from spkrec.reporting.pictures import as_picture
+
+SMALL = {"components": 16, "iterations": 4, "states": 8, "gaussians": 4, "video_states": 4}
+RICH = {"adaptation": "map", "state_relevance": 1.0, "synchrony": True}
+
+
+@pytest.fixture(scope="module")
+def splits(talking_faces, as_batch):
+    return [as_batch(talking_faces.split(name)) for name in ("background", "enroll", "test")]
+
+
+def trained(background, enrolment, **settings):
+    model = Password(**SMALL | settings)
+    model.fit_background([background])
+    model.enroll([enrolment])
+    return model
+
+
+@pytest.fixture(scope="module")
+def compact(splits):
+    return trained(*splits[:2])
+
+
+@pytest.fixture(scope="module")
+def rich(splits):
+    return trained(*splits[:2], **RICH)
+
+
+@pytest.fixture(params=["compact", "rich"])
+def model(request):
+    return copy.deepcopy(request.getfixturevalue(request.param))
+
+
+def without_video(batch):
+    motion = Stream.concatenate([Motion().missing()] * len(batch))
+    return replace(batch, streams=batch.streams | {"motion": motion})
+
+
+def own_claims(batch):
+    return torch.stack([torch.arange(len(batch)), batch.labels], 1)
+
+
+def assert_same(first, second):
+    torch.testing.assert_close(
+        [first.value, first.parts], [second.value, second.parts], atol=2e-4, rtol=1e-4, equal_nan=True
+    )
+
+
+def test_it_names_speaker_and_password(model, splits):
+    test = splits[2]
+    scores = model(test)
+    assert torch.equal(scores.value.argmax(1), test.labels)
+    by_speaker = scores.parts["speaker_score"].view(6, 2, 3)
+    assert torch.equal(by_speaker[..., 0].argmax(1), test.labels // 3)
+    assert (by_speaker == by_speaker[..., :1]).all()
+
+
+def test_the_score_is_the_best_of_all_paths(splits):
+    model = trained(*splits[:2], states=3, transition_weight=2.0)
+    take = splits[2].select(torch.tensor([0]))
+    audio = take.streams["audio"]
+    take = replace(
+        take,
+        streams=take.streams
+        | {"audio": audio.keep_frames(torch.arange(audio.times.shape[1])[None] % 16 == 0)},
+    )
+    frames, conditions, tables = take.streams["audio"].values[0], model.conditions(take)[0], model.tables()
+    assert len(conditions.unique()) > 1
+    states = mixtures_of(model.ubm, rows_of(model.enrolled.tensors(), torch.tensor([0])))[0]
+    emissions = [GMM(**vars(states[state])).log_prob(frames) for state in range(3)]
+    best = max(
+        sum(emissions[state][t] for t, state in enumerate(path))
+        + 2 * sum(tables[conditions[t], path[t - 1], path[t]] for t in range(1, len(path)))
+        for path in itertools.combinations_with_replacement(range(3), len(frames))
+        if (path[0], path[-1]) == (0, 2)
+    )
+    expected = best / len(frames) - GMM(**vars(model.ubm)).log_prob(frames).mean()
+    assert model(take).value[0, 0].item() == pytest.approx(expected.item(), abs=1e-3)
+
+
+def test_a_share_of_the_speaker_score_comes_off(compact, splits):
+    model = copy.deepcopy(compact)
+    model.speaker_share, before = 0.25, compact(splits[2])
+    torch.testing.assert_close(model(splits[2]).value, before.value - 0.25 * before.parts["speaker_score"])
+
+
+def test_no_states_is_the_speaker_level_alone(splits, compact):
+    scores = trained(*splits[:2], states=0)(splits[2])
+    torch.testing.assert_close(scores.value, compact(splits[2]).parts["speaker_score"])
+    with pytest.raises(InputError, match="states must be above 0"):
+        Password(states=0, synchrony=True)
+
+
+def test_one_password_fits_the_reports_bytes(splits):
+    background, enrolment = (
+        replace(
+            batch,
+            streams=batch.streams
+            | {"audio": batch.streams["audio"]._replace(values=batch.streams["audio"].values[..., :13])},
+        )
+        for batch in splits[:2]
+    )
+    model = Password(iterations=1, passes=1)
+    model.fit_background([background.select(background.labels < 2)])
+    model.enroll([enrolment.select(enrolment.labels == 0)])
+    sizes = {name: tensor.nbytes for name, tensor in model.state_dict().items()}
+    assert sum(size for name, size in sizes.items() if "video" not in name) <= 85_256
+    assert sizes["background.video_tables"] == 7_296
+    assert model.enrolled["gaussians"].shape == (1, 20, 20)
+
+
+def test_tables_count_arcs_under_each_video_state():
+    arcs = torch.ones(2, 2, dtype=torch.bool).triu()
+    paths, conditions = torch.tensor([[0, 0, 0, 1, 1, -1]]), torch.tensor([[0, 1, 1, 2, 2, 2]])
+    tables = transition_tables(arcs, [paths], [conditions], 3, relevance=1.0).exp()
+    expected = [[3 / 5, 2 / 5, 1], [2.6 / 3, 0.4 / 3, 1], [0.6 / 2, 1.4 / 2, 1], [3 / 5, 2 / 5, 1]]
+    torch.testing.assert_close(tables, torch.tensor(expected).double())
+
+
+def test_audio_frames_take_the_pair_that_spans_them():
+    motion = Stream(
+        torch.zeros(2, 4, 64), torch.tensor([3, 0]), torch.tensor([[0.02, 0.06, 0.1, 0], [0, 0, 0, 0]])
+    )
+    pairs, filmed = spanning_pairs(motion, torch.tensor([0.01, 0.039, 0.041, 0.11, 0.5]).expand(2, -1))
+    assert pairs[0].tolist() == [0, 0, 1, 2, 2]
+    assert filmed.tolist() == [[True] * 4 + [False], [False] * 5]
+
+
+def test_scores_do_not_depend_on_batches(model, splits, monkeypatch):
+    _, enrolment, test = splits
+    whole = model(test)
+    assert_same(
+        model(test.select(torch.tensor([3])), torch.tensor([[0, 4], [0, 1]])),
+        whole.map(lambda x: x[3, [4, 1]]),
+    )
+    assert model(test, torch.zeros(0, 2, dtype=torch.long)).value.shape == (0,)
+    monkeypatch.setattr("spkrec.models.password.GROUP_NUMBERS", 4 * 8 * 16 * 14)
+    model.keep(torch.zeros(0, dtype=torch.long))
+    model.enroll([enrolment.select(rows) for rows in torch.randperm(len(enrolment)).split(5)])
+    assert_same(model(test), whole)
+
+
+def test_a_loaded_model_scores_the_same(model, splits, device):
+    loaded = build(model.spec()).to(device)
+    loaded.load_state_dict(model.state_dict())
+    assert_same(loaded(splits[2].to(device)).map(torch.Tensor.cpu), model(splits[2]))
+    assert_same(loaded.double()(splits[2].to(device)).map(torch.Tensor.cpu), model(splits[2]))
+
+
+def test_removal_leaves_nothing_and_speakers_can_be_added(model, splits):
+    _, enrolment, test = splits
+    before = model(test)
+    model.keep(torch.tensor([5, 3]))
+    assert {len(tensor) for tensor in model.speakers.tensors().values()} == {1}
+    model.enroll([enrolment.select(enrolment.labels < 3)])
+    assert_same(model(test), before.map(lambda x: x[:, [5, 3, 0, 1, 2]]))
+
+
+def test_a_new_environment_moves_only_the_ubm(model, splits):
+    def coloured(batch):
+        audio = batch.streams["audio"]
+        return replace(
+            batch,
+            streams=batch.streams
+            | {"audio": audio._replace(values=audio.values + 0.3 * model.ubm.merged()[1].sqrt())},
+        )
+
+    background, test = coloured(splits[0]), coloured(splits[2])
+    before, fit = copy.deepcopy(model.state_dict()), model.align(test, own_claims(test))[0].sum()
+    model.adapt_environment([background])
+    changed = [name for name, tensor in model.state_dict().items() if not torch.equal(tensor, before[name])]
+    assert changed == ["background.ubm_means"]
+    assert model.align(test, own_claims(test))[0].sum() > fit
+
+
+def test_takes_too_short_for_a_path(model, splits):
+    _, enrolment, test = splits
+    for frames, possible in ((4, False), (5, True)):
+        scores = model(replace(test, streams=test.streams | {"audio": test.streams["audio"].head(frames)}))
+        assert (scores.valid == possible).all()
+        assert not scores.value.isnan().any()
+    with pytest.raises(InputError, match="too short for 8 states"):
+        model.enroll([enrolment.map(lambda stream: stream.head(4))])
+    assert model.size == 6
+
+
+def test_without_video_the_static_table_serves_unless_synchrony_needs_it(compact, rich, splits):
+    test = without_video(splits[2])
+    assert compact(test).valid.all()
+    assert not compact.conditions(test).any()
+    assert compact(test).parts["sync_score"].isnan().all()
+    assert not rich(test).valid.any()
+    assert not rich(Batch({"audio": test.streams["audio"]}, test.labels, test.speakers)).valid.any()
+
+
+def test_entries_with_and_without_video_share_a_model(splits):
+    background, enrolment, test = splits
+    model = trained(without_video(background), without_video(enrolment), **RICH)
+    model.enroll([enrolment])
+    assert model(without_video(test)).valid.tolist() == [[True] * 6 + [False] * 6] * 6
+    sync = model(test).parts["sync_score"]
+    assert sync[:, :6].isnan().all()
+    assert sync[:, 6:].diagonal().mean() > 0.4
+
+
+def test_synchrony_tells_genuine_from_dubbed_shifted_and_frozen(rich, splits, talking_faces, as_batch):
+    def sync(kind):
+        batch = as_batch(video_variants(talking_faces.split("test"), [kind]))
+        return rich(batch, own_claims(batch)).parts["sync_score"]
+
+    genuine = rich(splits[2], own_claims(splits[2])).parts["sync_score"]
+    assert genuine.min() > max(sync("dubbed").max(), sync("shifted").max())
+    assert (sync("frozen") == STILL).all()
+
+
+def test_a_noisy_photograph_in_a_moving_hand_is_still(rich, splits, talking_faces):
+    motions = []
+    for take in talking_faces.split("test"):
+        images, times = read_video(take)
+        sway = torch.sin(7 * times[:, None] + 6 * torch.rand(4)) * torch.tensor([0.02, 0.02, 0.03, 0.03])
+        zoom, turn, across, down = sway.unbind(1)
+        maps = torch.stack([1 + zoom, turn * 3 / 4, across, -turn * 4 / 3, 1 + zoom, down], 1).view(-1, 2, 3)
+        photo = images[len(images) // 2].float().expand(len(images), 1, -1, -1)
+        photo = F.grid_sample(photo, F.affine_grid(maps, photo.shape, False), "bicubic", "border", False)[
+            :, 0
+        ]
+        motions.append(Motion()((photo + 2 * torch.randn_like(photo)).clamp(0, 255).byte(), times))
+    batch = replace(splits[2], streams=splits[2].streams | {"motion": Stream.concatenate(motions)})
+    assert (rich(batch).parts["sync_score"] == STILL).all()
+
+
+def test_figures(compact, splits, talking_faces):
+    take = talking_faces.split("test")[0]
+    figures = password_figures(compact, splits[2], 0, take)
+    assert set(figures) == {"alignment", "motion", "tables"}
+    drawn = figures["alignment"].axes[1].lines[0].get_ydata()
+    assert (drawn[0], drawn[-1]) == (1, 8)
+    assert all(as_picture(figure).width > 500 for figure in figures.values())
+    assert set(password_figures(compact, without_video(splits[2]), 0, take)) == {"alignment", "tables"}
+    assert password_figures(VQ(), splits[2], 0, take) == {}
