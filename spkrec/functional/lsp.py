@@ -9,7 +9,7 @@ from torch import Tensor
 from spkrec.kernels import primitive, uncompiled
 
 MAX_STEPS = 12  # Laguerre's method needs about four; clustered roots need more
-EXACT_ORDER = 32  # up to here, dividing roots out costs nothing that float32 can see
+ONE_WAY_DEGREE = 16
 
 
 def _evaluate(series: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -51,6 +51,16 @@ def chebyshev_roots(series: Tensor, max_steps: int) -> Tensor:
     return torch.stack(roots, 1)
 
 
+def _falling_roots(series: Tensor) -> Tensor:
+    """Each division adds error to the roots still to come, so a long series is searched from both ends."""
+    roots, degree = chebyshev_roots(series, MAX_STEPS), series.shape[1] - 1
+    if degree <= ONE_WAY_DEGREE:
+        return roots
+    mirrored = series * (-1) ** torch.arange(degree + 1, device=series.device)
+    rising = -chebyshev_roots(mirrored, MAX_STEPS)
+    return torch.cat([roots[:, : degree // 2], rising.flip(1)[:, degree // 2 :]], 1)
+
+
 @functools.lru_cache
 def _series_maps(order: int, device: torch.device) -> list[Tensor]:
     """Matrices from (1, a_1 … a_p) to P and Q (eq. 2.9, 2.10), less fixed roots, as series in cos ω."""
@@ -79,11 +89,10 @@ def lpc_to_lsp(coefficients: Tensor) -> Tensor:
     cosines = torch.empty_like(a)
     for parity, matrix in enumerate(_series_maps(order, a.device)):
         series = torch.addmm(matrix[0], a, matrix[1:])
-        roots = chebyshev_roots(series.detach(), MAX_STEPS)
-        # Newton steps remove the error that each division adds, and one from a root has its gradient.
-        for _ in range(2 if order > EXACT_ORDER else int(series.requires_grad)):
-            value, slope = _evaluate(series.T[..., None], roots.detach())[:2]
-            roots = roots.detach() - value / slope.detach()
+        roots = _falling_roots(series.detach())
+        if series.requires_grad:  # a Newton step from the root has the root's gradient
+            value, slope, _ = _evaluate(series.T[..., None], roots)
+            roots = roots - (value - value.detach()) / slope.detach()
         cosines[:, parity::2] = roots
     return cosines.acos().to(coefficients.dtype).view_as(coefficients)
 

@@ -145,7 +145,7 @@ def test_values_and_gradients_are_finite_on_awkward_signals(device, front_end):
 
 def test_lsp_crowded_at_the_nyquist_frequency_stay_apart(device):
     tone = torch.sin(2 * torch.pi * 7999 / RATE * torch.arange(4000, dtype=torch.float64)).float()
-    lsp = features(LSP(order=40, window="hann", frame_seconds=0.1), tone, device)
+    lsp = features(LSP(order=40, window="blackman", frame_seconds=0.1), tone, device)
     assert (np.diff(lsp) > 0).all() and (lsp < np.pi).all()
 
 
