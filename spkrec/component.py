@@ -5,7 +5,7 @@ import functools
 import hashlib
 import inspect
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, dataclass_transform
 
@@ -28,7 +28,7 @@ class Component(nn.Module):
     """A module whose annotated class attributes are its keyword settings, checked against their types.
 
     Subclasses register themselves by name, so a model file can name one without being able to run code.
-    A setting may be another component, or a list of them.
+    A setting may be another component, or a list or mapping of them.
     """
 
     registry: ClassVar[dict[str, type["Component"]]] = {}
@@ -48,6 +48,8 @@ class Component(nn.Module):
             value = getattr(self, name)
             if isinstance(value, list) and value and all(isinstance(item, Component) for item in value):
                 setattr(self, name, nn.ModuleList(value))
+            elif isinstance(value, dict) and all(isinstance(item, Component) for item in value.values()):
+                setattr(self, name, nn.ModuleDict(value))
             elif not isinstance(value, nn.Module):
                 try:
                     setattr(self, name, msgspec.convert(value, kind))
@@ -106,25 +108,34 @@ def _outside_code(cls: type) -> str:
 def _describe(value: Any) -> Any:
     if isinstance(value, Component):
         return value.spec()
-    return [_describe(item) for item in value] if isinstance(value, list | tuple | nn.ModuleList) else value
+    if isinstance(value, dict | nn.ModuleDict):
+        return {name: _describe(item) for name, item in value.items()}
+    if isinstance(value, list | tuple | nn.ModuleList):
+        return [_describe(item) for item in value]
+    if isinstance(value, nn.Module):  # it can be saved and told from others, but not rebuilt
+        return {"_target_": f"{type(value).__module__}.{type(value).__qualname__}", "layout": repr(value)}
+    return value
 
 
-def build(spec: Any) -> Any:
-    """Turn every mapping with a `_target_` in `spec` into that registered component. Nothing is imported."""
+def registered(name: str) -> Callable[..., Any]:
+    if name not in Component.registry:
+        raise InputError(f"{name} is not a known component; import the module that defines it (--plugin)")
+    return Component.registry[name]
+
+
+def build(spec: Any, find: Callable[[str], Callable[..., Any]] = registered) -> Any:
+    """Turn every mapping with a `_target_` in `spec` into that component. By default nothing is imported."""
     if isinstance(spec, list):
-        return [build(item) for item in spec]
+        return [build(item, find) for item in spec]
     if not isinstance(spec, Mapping):
         return spec
-    settings = {key: build(value) for key, value in spec.items() if key != "_target_"}
-    if "_target_" not in spec:
-        return settings
-    cls = Component.registry.get(spec["_target_"])
-    if cls is None:
-        raise InputError(f"{spec['_target_']} is not a known component; import its module first (--plugin)")
-    known = _setting_types(cls)
-    if unknown := settings.keys() - known.keys():
-        raise InputError(f"{cls.__name__} has no setting {min(unknown)!r}; it has {', '.join(known)}")
-    return cls(**settings)
+    make = find(spec["_target_"]) if "_target_" in spec else dict
+    settings = {key: build(value, find) for key, value in spec.items() if key != "_target_"}
+    if isinstance(make, type) and issubclass(make, Component):
+        known = _setting_types(make)
+        if unknown := settings.keys() - known.keys():
+            raise InputError(f"{make.__name__} has no setting {min(unknown)!r}; it has {', '.join(known)}")
+    return make(**settings)
 
 
 class Buffers(nn.Module):

@@ -8,6 +8,10 @@ MAX_LISTED = 200
 class InputError(ValueError):
     """A file, setting or request that spkrec refuses. Commands print it without a traceback."""
 
+    def __init__(self, message: str, problems: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.problems = list(problems) or [message]
+
 
 def refuse_all(problems: Sequence[str], noun: str) -> None:
     """Raise one error that lists every problem, so that users mend them in a single pass."""
@@ -18,4 +22,4 @@ def refuse_all(problems: Sequence[str], noun: str) -> None:
         lines = [f"{len(problems)} {noun} cannot be used:", *problems[:MAX_LISTED]]
         if len(problems) > MAX_LISTED:
             lines.append(f"and {len(problems) - MAX_LISTED} more")
-        raise InputError("\n  ".join(lines))
+        raise InputError("\n  ".join(lines), problems)

@@ -1,0 +1,98 @@
+"""The `spkrec` command. A command's module is imported only when it runs, so that help is instant."""
+
+import argparse
+import gc
+import importlib
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from spkrec.errors import InputError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("spkrec", description="Speaker recognition: experiments and enrolment.")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, module: str, summary: str, json: bool = False) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(module=module)
+        if module == "enrolment":
+            added.add_argument("model_file", type=Path)
+            added.add_argument(
+                "--plugin", action="append", default=[], help="a module with your own components"
+            )
+        if json:
+            added.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
+        return added
+
+    command("run", "run", "train and evaluate a system, or a sweep of them (-m)")
+    command("report", "evaluate", "rebuild a sweep's table, summary.csv and figure").add_argument(
+        "sweep", type=Path
+    )
+    evaluate = command("evaluate", "evaluate", "compute metrics from any tool's score file", json=True)
+    evaluate.add_argument("scores", type=Path)
+    evaluate.add_argument("--trials", type=Path, help="a key that says which trials are targets")
+    evaluate.add_argument("--out", type=Path, help="a folder for metrics.json and the figures")
+    evaluate.add_argument("--calibrated", action="store_true", help="the scores are log-likelihood ratios")
+    enroll = command("enroll", "enrolment", "create a model file, or add speakers to one")
+    enroll.add_argument(
+        "path", type=Path, help="a manifest, a folder per speaker or, with --speaker, their takes"
+    )
+    setup = enroll.add_mutually_exclusive_group()
+    setup.add_argument(
+        "--experiment", help="the set-up (default: speaker, or password where there are phrases)"
+    )
+    setup.add_argument(
+        "--from", type=Path, dest="run", metavar="RUN_DIR", help="reuse a background and threshold"
+    )
+    enroll.add_argument("--speaker", help="PATH is a file or a folder of this speaker's takes")
+    enroll.add_argument("--phrase", help="the password that those takes say")
+    enroll.add_argument(
+        "--false-accept", type=float, metavar="RATE", help="for the threshold (default: 0.01)"
+    )
+    enroll.add_argument("--replace", action="store_true", help="replace names that are already enrolled")
+    remove = command("remove", "enrolment", "remove a speaker, or one of their passwords")
+    identify = command("identify", "enrolment", "say who speaks in each file, or unknown", json=True)
+    identify.add_argument("files", nargs="+", metavar="file")
+    identify.add_argument("--closed-set", action="store_true", help="always name the best match")
+    verify = command(
+        "verify", "enrolment", "check a claim: exit 0 to accept, 1 to reject, 2 on error", json=True
+    )
+    verify.add_argument("file")
+    for claim in (remove, verify):
+        claim.add_argument("--speaker", required=True)
+        claim.add_argument("--phrase", help="default: all of the speaker's passwords")
+    command("info", "enrolment", "list a model file's set-up, entries and bytes by part", json=True)
+    command("export", "enrolment", "write the compact model alone").add_argument("out", type=Path)
+    return parser
+
+
+def _import_quickly(name: str) -> ModuleType:
+    """Imports make a million objects and no garbage, so the collector is kept from ever scanning them."""
+    if name in sys.modules:
+        return sys.modules[name]
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = {"command": "run", "module": "run", "argv": argv[1:]}
+    options = arguments if argv[:1] == ["run"] else vars(_parser().parse_args(argv))
+    try:
+        for plugin in options.pop("plugin", []):
+            importlib.import_module(plugin)
+        module = _import_quickly(f"spkrec.cli.{options.pop('module')}")
+        return getattr(module, str(options.pop("command")))(**options)
+    except (InputError, OSError, ModuleNotFoundError) as error:
+        print(f"error: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    except Exception:  # a fault of spkrec's own; Python's exit status of 1 would read as a rejection
+        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+    return 2

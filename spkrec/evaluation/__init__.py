@@ -1,0 +1,1 @@
+"""Trials, their metrics, and score files."""

@@ -6,4 +6,16 @@ from spkrec.features.embedding import Embedding
 from spkrec.features.motion import Motion
 from spkrec.features.prediction import LPC, LPCC, LSP
 
-__all__ = ["BFCC", "LFCC", "LPC", "LPCC", "LSP", "MFCC", "Embedding", "FrontEnd", "Gammachirp", "Motion", "ShortTime"]
+__all__ = [
+    "BFCC",
+    "LFCC",
+    "LPC",
+    "LPCC",
+    "LSP",
+    "MFCC",
+    "Embedding",
+    "FrontEnd",
+    "Gammachirp",
+    "Motion",
+    "ShortTime",
+]

@@ -67,7 +67,7 @@ class MixtureTraining(StatisticsStage):
 
     def restore(self, state: dict[str, Any]) -> None:
         self.position, self.done = state["position"], state["position"] == self.steps
-        self.mixtures = Mixture(state["weights"], state["means"], state["variances"]).to(self.mixtures.means)
+        self.mixtures = Mixture(state["weights"], state["means"], state["variances"])
 
 
 def train_mixtures(

@@ -1,0 +1,1 @@
+"""Runs one job of a sweep, with training in Lightning."""

@@ -1,0 +1,55 @@
+defaults:
+  - _self_
+  - data: default
+  - channel: clean
+  - features: mfcc
+  - model: vq
+  - trainer: default
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+streams: {}  # more front ends by name, beside `features`, which is the stream "audio"
+background: null  # a run's folder or a model file, whose UBM is used in place of training one
+
+augment:  # copies of the enrolment and background takes, made on the fly
+  snr_db: []
+  telephone: false
+
+normalization:
+  method: none  # none, z, t, s or cohort
+  cohort_size: 200
+  top: null  # adaptive: only this many of the highest impostor scores count
+
+decision:
+  _target_: spkrec.scoring.Decision
+  false_accept: 0.01  # null sets no threshold, which saves the time of finding one
+  calibrate: false  # turns scores into log-likelihood ratios
+  speaker_gate: 0.5
+  sync_gate: 0.05
+
+metric: accuracy  # what a sweep plots, and a search optimises
+p_target: 0.01  # the prior of the detection costs
+figures: true  # DET curves and score histograms
+cache_dir: ${oc.env:SPKREC_CACHE,.spkrec-cache}
+
+hydra:
+  output_subdir: null  # job.json holds the resolved config
+  sweep:
+    subdir: .  # each job names its own folder, from its settings and its data
+  job:
+    name: spkrec
+  help:
+    template: |
+      Train and evaluate a system, or a sweep of them.
+
+        spkrec run features=lsp model=vq data.path=corpus.csv
+        spkrec run -m features=lsp,mfcc model.codes=8,32 seed=0,1,2
+        spkrec run experiment=codebook_size
+        spkrec run --config-dir my_configs model=mine
+
+      == Groups (group=option) ==
+      $APP_CONFIG_GROUPS
+      == Settings (key=value) ==
+      $CONFIG

@@ -1,0 +1,7 @@
+defaults: [_common]
+
+_target_: spkrec.features.Gammachirp
+filters: null  # 26, or order + 2 if that is more
+low_hz: 0.0
+high_hz: null
+chirp: -2.0

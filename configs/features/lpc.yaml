@@ -1,0 +1,4 @@
+defaults: [_common]
+
+_target_: spkrec.features.LPC
+method: autocorrelation  # or covariance

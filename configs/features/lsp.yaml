@@ -1,0 +1,3 @@
+defaults: [_common]
+
+_target_: spkrec.features.LSP

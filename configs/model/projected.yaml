@@ -1,0 +1,11 @@
+# A GMM-UBM on features times a matrix, which is trained by gradient through MAP enrolment and scoring.
+_target_: spkrec.models.Projected
+components: 32
+epochs: 10
+batch_size: 64
+learning_rate: 0.003
+seed: ${seed}
+model:
+  _target_: spkrec.models.GMMUBM
+  components: 256
+  relevance: 16.0

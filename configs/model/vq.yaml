@@ -1,0 +1,4 @@
+_target_: spkrec.models.VQ
+codes: 32
+iterations: 20
+tolerance: 0.001

@@ -1,0 +1,2 @@
+accelerator: auto  # auto, cpu or cuda
+threads: null  # per process; null leaves the choice to torch

@@ -1,0 +1,102 @@
+"""Scoring a corpus's trials into one table."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import polars as pl
+import torch
+
+from spkrec.batch import Batch, Scores
+from spkrec.data.recording import Recording, Trial
+from spkrec.data.takes import Takes
+from spkrec.recognizer import System
+
+
+def own_claims(system: System, tests: Sequence[Recording]) -> list[Trial]:
+    """Takes with the wrong video are tried only against the password that they do say."""
+    enrolled = set(system.entries)
+    return [(test.entry, index, False) for index, test in enumerate(tests) if test.entry in enrolled]
+
+
+@torch.no_grad()
+def score_trials(
+    system: System,
+    tests: Sequence[Recording],
+    takes: Takes,
+    listed: Sequence[Trial] | None = None,
+    progress: Callable[[Sequence[Batch]], Iterable[Batch]] = iter,
+) -> pl.DataFrame:
+    """A row per trial: the `listed` ones only, or every test against everything enrolled."""
+    places = {entry: place for place, entry in enumerate(system.entries)}
+    wanted = (
+        None if listed is None else torch.tensor([(i, places[entry], target) for entry, i, target in listed])
+    )
+    parts, keys = [], []
+    for batch in progress(takes.batches(system.device)):
+        rows = batch.labels.cpu()
+        if wanted is None:
+            pairs = torch.cartesian_prod(torch.arange(len(rows)), torch.arange(len(places)))
+            keys.append(rows[pairs[:, 0]] * len(places) + pairs[:, 1])
+        else:
+            inside = torch.full((len(tests),), -1).scatter(0, rows, torch.arange(len(rows)))[wanted[:, 0]]
+            keys.append((inside >= 0).nonzero()[:, 0])
+            pairs = torch.stack([inside[keys[-1]], wanted[keys[-1], 1]], 1)
+        if len(pairs):
+            parts.append(system.model(batch, pairs.to(system.device)).map(torch.Tensor.cpu))
+    order = torch.cat(keys).argsort()
+    scores = Scores.concatenate(parts).map(lambda values: values[order])
+    if wanted is None:
+        return _table(system, tests, *np.divmod(np.arange(len(order)), len(places)), scores, None)
+    return _table(
+        system, tests, wanted[:, 0].numpy(), wanted[:, 1].numpy(), scores, wanted[:, 2].bool().numpy()
+    )
+
+
+def _table(
+    system: System,
+    tests: Sequence[Recording],
+    recordings: np.ndarray,
+    entries: np.ndarray,
+    scores: Scores,
+    targets: np.ndarray | None,
+) -> pl.DataFrame:
+    def text(names: list[str], rows: Sequence[tuple]) -> pl.DataFrame:
+        return pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row")
+
+    claims = text(["speaker", "phrase"], system.entries)[entries]
+    described = [(t.name, t.identity, t.phrase, t.edit and t.edit.kind) for t in tests]
+    truths = text(["path", "true_speaker", "true_phrase", "edit"], described)
+    if any(test.start is not None or test.end is not None for test in tests):
+        spans = pl.DataFrame(
+            [(t.start, t.end) for t in tests], dict.fromkeys(["start", "end"], pl.Float64), orient="row"
+        )
+        truths = truths.hstack(spans)
+    phrases = system.entries[0][1] is not None
+    speaker = pl.col("speaker") == pl.col("true_speaker")
+    phrase = pl.col("phrase").eq_missing(pl.col("true_phrase")) | (not phrases)
+    target = speaker & phrase if targets is None else pl.lit(pl.Series(targets))
+    kind = (
+        pl.when(pl.col("edit").is_not_null()).then(pl.col("edit"))
+        .when(target).then(pl.lit("target"))
+        .when(not phrases).then(pl.lit("impostor"))
+        .when(speaker).then(pl.lit("target_wrong"))
+        .when(phrase).then(pl.lit("impostor_correct"))
+        .otherwise(pl.lit("impostor_wrong"))
+    )  # fmt: skip
+    decision = system.decision
+    columns = {"score": decision.report(scores.value), "valid": scores.valid, **scores.parts}
+    if decision.false_accept:
+        columns |= {f"passed_{name}": passed for name, passed in decision.gates(scores).items()}
+    if decision.threshold() is not None:
+        columns |= {
+            "accepted": decision.accepts(scores),
+            "identified": decision.accepts(scores, len(system.entries)),
+        }
+    measured = [pl.Series(name, values.numpy(), nan_to_null=True) for name, values in columns.items()]
+    table = claims.hstack(truths[recordings]).with_columns(
+        *measured, recording=recordings, target=target, kind=kind
+    )
+    return table.select(*_FIRST, pl.exclude(*_FIRST, "edit"))
+
+
+_FIRST = ("speaker", "phrase", "path", "score", "target", "kind")

@@ -1,0 +1,25 @@
+"""Any network from waveforms to embeddings, as a front end that yields one frame."""
+
+import torch
+from torch import Tensor, nn
+
+from spkrec.batch import Stream
+from spkrec.features.base import FrontEnd
+
+
+class Embedding(FrontEnd):
+    """`network` maps (1, N) to (1, D). It sees each recording alone, so it need not know of padding.
+
+    To load a model file that holds it, make the network a `Component`.
+    """
+
+    network: nn.Module
+
+    def setup(self) -> None:
+        self.network.eval()
+
+    def stream(self, waveforms: Tensor, lengths: Tensor) -> Stream:
+        rows = [self.network(row[None, :size]) for row, size in zip(waveforms, lengths.tolist(), strict=True)]
+        return Stream(
+            torch.cat(rows)[:, None], torch.ones_like(lengths), lengths[:, None] / (2 * self.sample_rate)
+        )

@@ -1,0 +1,128 @@
+"""Evidence for thresholds, from recordings that did not train the model that scores them."""
+
+import copy
+import operator
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+
+from spkrec.batch import Scores
+from spkrec.data.recording import Entry
+from spkrec.data.takes import Take, Takes
+from spkrec.models import Model
+from spkrec.models.base import frame_period
+from spkrec.models.stages import Driver
+from spkrec.scoring.decision import MIN_IMPOSTORS, Evidence
+
+FOLDS = 3
+SPEECH_SECONDS = 2.0  # long takes are cut to this: impostors' scores spread most on short ones
+MAX_TRIALS = 200_000  # in a fold
+
+
+def score_by_kind(
+    model: Model, entries: Sequence[Entry], people: Sequence[str], tests: Takes, device: torch.device
+) -> dict[str, Scores]:
+    """Every test against every entry. Copies through other channels are kinds of their own."""
+    parts, order = [], []
+    for batch in tests.batches(device):
+        if entries[0][1] is None:
+            batch = batch.map(
+                lambda stream: stream.head(max(round(SPEECH_SECONDS / frame_period(stream)), 1))
+            )
+        parts.append(model(batch).map(torch.Tensor.cpu))
+        order += [tests.rows[row] for row in batch.labels.tolist()]
+    scores = Scores.concatenate(parts)
+
+    def same(tested: list, claimed: Sequence) -> torch.Tensor:
+        numbers = {value: number for number, value in enumerate({*tested, *claimed})}
+        return torch.tensor([numbers[v] for v in tested])[:, None] == torch.tensor(
+            [numbers[v] for v in claimed]
+        )
+
+    speaker = same([take.person for take in order], people)
+    phrase = same([take.phrase for take in order], [entry[1] for entry in entries])
+    kinds = {
+        "target": speaker & phrase,
+        "target_wrong": speaker & ~phrase,
+        "impostor": ~speaker & phrase,
+        "impostor_wrong": ~speaker & ~phrase,
+    }
+    masks = {}
+    for variant in {take.variant for take in order}:
+        rows = torch.tensor([take.variant == variant for take in order])[:, None]
+        if variant in ("", "copy"):
+            masks |= {f"{kind} {variant}".strip(): mask & rows for kind, mask in kinds.items()}
+        else:
+            masks[variant] = rows.expand_as(speaker)
+    return {kind: scores.map(operator.itemgetter(mask)) for kind, mask in masks.items() if mask.any()}
+
+
+def _held_out(takes: Takes, absent: set[str], fold: int, folds: int, targets: bool) -> set[str]:
+    """The origins of a fold's tests: absent people, some passwords of the rest and, if asked, a take each."""
+    origins: dict[Entry, set[str]] = defaultdict(set)
+    passwords: dict[str, list[Entry]] = defaultdict(list)
+    for take in takes.rows:
+        origins[take.entry].add(take.origin)
+    for entry in takes.entries():
+        passwords[entry[0]].append(entry)
+    held = {take.origin for take in takes.rows if take.person in absent}
+    for entries in passwords.values():
+        unknown = entries[fold::folds] if len(entries) > 1 else []
+        for entry in entries:
+            if entry in unknown:
+                held |= origins[entry]
+            elif targets and len(origins[entry]) > 1:
+                held.add(sorted(origins[entry])[fold % len(origins[entry])])
+    return held
+
+
+def cross_validate(
+    model: Model,
+    takes: Takes,
+    background: Takes | None,
+    targets: bool,
+    device: torch.device,
+    driver: Driver,
+) -> Evidence:
+    """Leave people out in turn, enrol the rest, and let those left out pose as impostors.
+
+    The impostors are then strangers to the model, as real ones will be. `background` is what the model's
+    background was fitted on, if it is at hand; it is fitted again whenever it holds a fold's tests.
+    """
+    impostors, extra = takes.people(), Takes([], [])
+    if len(impostors) < MIN_IMPOSTORS and background and background.people() - impostors:
+        impostors = background.people() - impostors
+        extra = background.where(lambda take: take.person in impostors)
+    people = sorted(impostors) if len(impostors) >= MIN_IMPOSTORS else []
+    folds = len(people) if 0 < len(people) <= 2 * FOLDS else FOLDS
+    found: dict[str, list[Scores]] = defaultdict(list)
+    for fold in range(folds):
+        absent = set(people[fold::folds])
+        held = _held_out(takes, absent, fold, min(folds, FOLDS), targets)
+
+        def trains(take: Take, absent: set[str] = absent, held: set[str] = held) -> bool:
+            return take.person not in absent and take.origin not in held and take.variant in ("", "copy")
+
+        def tested(take: Take, absent: set[str] = absent, held: set[str] = held) -> bool:
+            return take.person in absent or take.origin in held
+
+        enrolled, tests = takes.where(trains), (takes + extra).where(tested)
+        if not enrolled.rows or not tests.rows:
+            continue
+        entries, trial = enrolled.entries(), copy.deepcopy(model)
+        trial.keep(torch.zeros(0, dtype=torch.long, device=device))
+        if background and any(map(tested, background.rows)):
+            rest = background.where(trains)
+            trial.fit_background(rest.batches(device, rest.entries()), driver)
+        trial.enroll(enrolled.batches(device, entries), driver)
+        sample = set(sorted({take.origin for take in tests.rows})[: max(MAX_TRIALS // len(entries), 200)])
+        person = {take.entry: take.person for take in enrolled.rows}
+        tests = tests.where(lambda take, sample=sample: take.origin in sample)  # type: ignore[misc]
+        for kind, scores in score_by_kind(
+            trial, entries, [person[e] for e in entries], tests, device
+        ).items():
+            found[kind].append(scores)
+    return Evidence(
+        {kind: Scores.concatenate(parts) for kind, parts in found.items()}, len(people) or len(impostors) - 1
+    )

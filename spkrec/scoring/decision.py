@@ -1,0 +1,137 @@
+"""From scores to decisions: thresholds for a stated false-accept rate, gates, and calibration."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from spkrec.batch import Scores
+from spkrec.component import Buffers, Component, Fraction
+from spkrec.metrics import fit_linear_calibration
+
+RATES = 10 ** (-torch.arange(181, dtype=torch.float64) / 20)  # thresholds are stored for each of these
+MIN_IMPOSTORS = 5  # people
+FEW_SPEAKERS = 30  # with this many impostors the rate aimed at is half the rate stated
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Held-out trials: none of their recordings trained the model that scored them."""
+
+    scores: dict[str, Scores]  # by kind of trial
+    impostors: int  # people
+
+
+def thresholds_by_rate(scores: Tensor) -> Tensor:
+    """For each of RATES, a threshold that this share of such scores exceeds.
+
+    Past the data, the upper tail goes on as an exponential. That overstates a Gaussian's, which is safe.
+    """
+    ordered = scores.double().sort(descending=True).values.cpu()
+    observed = ordered[(RATES * len(ordered) - 1).clamp(min=0).long()]
+    tail = max(min(max(len(ordered) // 20, 20), len(ordered) // 2), 1)
+    foot = ordered[min(tail, len(ordered) - 1)]
+    fitted = foot + (ordered[:tail] - foot).mean() * (tail / len(ordered) / RATES).log()
+    return torch.maximum(observed, fitted.where(tail / len(ordered) > RATES, -torch.inf))
+
+
+def _at(thresholds: Tensor, rate: float) -> float:
+    return float(thresholds[min(math.ceil(-20 * math.log10(rate) - 1e-9), len(RATES) - 1)])
+
+
+class Decision(Component):
+    """Accepts a trial whose score is above the threshold and whose parts pass their gates."""
+
+    false_accept: Fraction | None = 0.01  # None sets no threshold, which saves the time of finding one
+    calibrate: bool = False  # turns scores into log-likelihood ratios
+    speaker_gate: Fraction = 0.5  # the share of impostors that `speaker_score` may let through
+    sync_gate: Fraction = 0.05  # the share of dubbed takes that `sync_score` may let through
+
+    def setup(self) -> None:
+        # `given` comes from evidence that will not be seen again: a dev split, a background, another run.
+        self.given, self.own = Buffers(), Buffers()
+
+    def shortfall(self, evidence: Evidence) -> str | None:
+        """Why this evidence cannot support the false-accept rate, if it cannot."""
+        trials = sum(int(s.valid.sum()) for kind, s in evidence.scores.items() if kind.startswith("impostor"))
+        needed = math.ceil(1 / (self.false_accept or 1))
+        if evidence.impostors >= MIN_IMPOSTORS and trials >= needed:
+            return None
+        return (
+            f"a false-accept rate of {self.false_accept} needs {needed} impostor trials from {MIN_IMPOSTORS} "
+            f"speakers, and the data give {trials} from {evidence.impostors}"
+        )
+
+    def fit(self, evidence: Evidence, into: Buffers) -> None:
+        def curve(values: list[Tensor]) -> Tensor | None:
+            """The strictest over kinds of trial, so that the rate holds for each."""
+            curves = [thresholds_by_rate(v[v.isfinite()]) for v in values if v.isfinite().sum() >= 2]
+            return torch.stack(curves).amax(0) if curves else None
+
+        def part(name: str, prefixes: tuple[str, ...]) -> list[Tensor]:
+            chosen = [
+                s for kind, s in evidence.scores.items() if kind.startswith(prefixes) and name in s.parts
+            ]
+            return [s.parts[name][s.valid] for s in chosen]
+
+        into.clear()
+        wrong = [
+            s.value for kind, s in evidence.scores.items() if kind.startswith(("impostor", "target_wrong"))
+        ]
+        curves = {
+            "speaker_score": curve(part("speaker_score", ("impostor",))),
+            "sync_score": curve(part("sync_score", ("dubbed", "shifted"))),
+        }
+        if self.false_accept and not self.shortfall(evidence) and (scores := curve(wrong)) is not None:
+            # Trials of one speaker are far from independent, so few speakers call for a margin.
+            steps = round(20 * math.log10(1 + FEW_SPEAKERS / evidence.impostors))
+            curves["score"] = scores[(torch.arange(len(RATES)) + steps).clamp(max=len(RATES) - 1)]
+        into.set(**{name: values for name, values in curves.items() if values is not None})
+        if self.calibrate and "target" in evidence.scores and wrong:
+            targets, others = evidence.scores["target"].value, torch.cat(wrong)
+            line = fit_linear_calibration(targets[targets.isfinite()].cpu(), others[others.isfinite()].cpu())
+            into.set(calibration=torch.tensor(line, dtype=torch.float64))
+
+    def inherit(self) -> None:
+        """Treat what was found so far as given, for a system that starts again with other speakers."""
+        for name, values in self.own.tensors().items():
+            stricter = name in self.given and name != "calibration"
+            self.given.set(**{name: torch.maximum(values, self.given[name]) if stricter else values})
+        self.own.clear()
+
+    def _limit(self, name: str, rate: float) -> float | None:
+        return max(
+            (_at(found[name], rate) for found in (self.given, self.own) if name in found), default=None
+        )
+
+    @property
+    def calibrated(self) -> bool:
+        return "calibration" in self.own or "calibration" in self.given
+
+    def report(self, score: Tensor) -> Tensor:
+        """A model's score as users see it: a log-likelihood ratio, if calibrated."""
+        if not self.calibrated:
+            return score
+        scale, offset = (self.own if "calibration" in self.own else self.given)["calibration"].tolist()
+        return score * scale + offset
+
+    def threshold(self, tried: int = 1) -> float | None:
+        """On the model's scale. The best of `tried` entries has that many chances, so it must clear more."""
+        return self._limit("score", self.false_accept / tried) if self.false_accept else None
+
+    def gates(self, scores: Scores) -> dict[str, Tensor]:
+        """Which trials pass each gate. NaN marks a part not in use; one with no threshold passes nothing."""
+        rates = {"speaker_score": self.speaker_gate, "sync_score": self.sync_gate}
+        limits = {name: self._limit(name, rates[name]) for name in rates.keys() & scores.parts.keys()}
+        return {
+            name: scores.parts[name].isnan() | (scores.parts[name] > (math.inf if limit is None else limit))
+            for name, limit in sorted(limits.items())
+        }
+
+    def accepts(self, scores: Scores, tried: int = 1) -> Tensor:
+        threshold = self.threshold(tried)
+        accepted = scores.valid & (scores.value > (math.inf if threshold is None else threshold))
+        for passed in self.gates(scores).values():
+            accepted &= passed
+        return accepted

@@ -1,0 +1,59 @@
+"""The shipped configs, and the part of them that describes a system."""
+
+from pathlib import Path
+from typing import Any
+
+from spkrec.errors import InputError
+
+_PACKAGE = Path(__file__).parent
+_ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent  # a wheel, or a checkout
+CONFIGS, EXPERIMENTS = _ROOT / "configs", _ROOT / "experiments"
+
+
+def system_spec(config: dict[str, Any]) -> dict[str, Any]:
+    """The spec of the System that a resolved config describes."""
+    model, normalization = config["model"], config["normalization"]
+    if normalization["method"] not in (None, "none"):
+        model = {"_target_": "spkrec.scoring.Normalized", "model": model, **normalization}
+    return {
+        "_target_": "spkrec.recognizer.System",
+        "front_ends": {"audio": config["features"], **config["streams"]},
+        "model": model,
+        "channel": config["channel"],
+        "noisy_copies": config["augment"]["snr_db"],
+        "telephone_copy": config["augment"]["telephone"],
+        "decision": config["decision"],
+    }
+
+
+def experiment_config(name: str) -> dict[str, Any]:
+    """A shipped experiment's settings, composed as Hydra would, for those who do not import Hydra."""
+    from omegaconf import OmegaConf  # commands that only load a model file never need it
+
+    names = sorted(path.stem for path in EXPERIMENTS.glob("*.yaml"))
+    if name not in names:
+        raise InputError(f"there is no experiment {name!r}; choose from {', '.join(names)}")
+    choices: dict[str, str] = {}
+
+    def read(path: Path) -> Any:
+        """A file over those that it extends. The options that it picks go into `choices`."""
+        node: Any = OmegaConf.load(path)
+        bases = []
+        for item in node.pop("defaults", []):
+            if not isinstance(item, str):
+                choices.update(
+                    {key.removeprefix("override ").lstrip("/"): option for key, option in item.items()}
+                )
+            elif item != "_self_":
+                bases.append(read(path.with_name(f"{item}.yaml")))
+        return OmegaConf.merge(*bases, node)
+
+    config, overlay = read(CONFIGS / "config.yaml"), read(EXPERIMENTS / f"{name}.yaml")
+    for key, option in list(choices.items()):
+        group, _, package = key.partition("@")
+        if option and not group.startswith("hydra"):
+            OmegaConf.update(config, package or group, read(CONFIGS / group / f"{option}.yaml"))
+    config = OmegaConf.merge(config, overlay)
+    if config.pop("hydra", {}).get("mode") == "MULTIRUN":
+        raise InputError(f"{name} is a sweep; choose an experiment that is a single run")
+    return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]

@@ -1,0 +1,68 @@
+"""Model files: safetensors, with a JSON description and a checksum in the header. Loading runs no code."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from spkrec.errors import InputError
+from spkrec.files import atomic
+
+FORMAT = 1
+
+
+def _checksum(description: str, tensors: dict[str, Tensor]) -> str:
+    checksum = hashlib.sha256(description.encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum.update(f"{name}{tensor.dtype}{tuple(tensor.shape)}".encode())
+        if tensor.numel():
+            checksum.update(tensor.flatten().view(torch.uint8).numpy())
+    return checksum.hexdigest()
+
+
+def write_model(path: Path, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Replace `path` in one step: a kill or a full disk leaves the old file whole."""
+    tensors = {
+        name: t.detach().cpu().clone(memory_format=torch.contiguous_format) for name, t in tensors.items()
+    }
+    text = json.dumps(description)
+    metadata = {"spkrec_format": str(FORMAT), "description": text, "sha256": _checksum(text, tensors)}
+    try:
+        with atomic(path, durable=True) as temporary:
+            temporary.write_bytes(save(tensors, metadata))
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}") from error
+
+
+def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such model file")
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            version = metadata.get("spkrec_format", "")
+            if not version.isdecimal():
+                raise InputError(f"{path} is not a spkrec model file")
+            if int(version) > FORMAT:
+                raise InputError(
+                    f"{path} has format {version}, newer than this spkrec's {FORMAT}: upgrade spkrec"
+                )
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise InputError(f"{path} is damaged or is not a spkrec model file ({error})") from error
+    if _checksum(metadata.get("description", ""), tensors) != metadata.get("sha256"):
+        raise InputError(f"{path} is damaged: its checksum does not match")
+    return json.loads(metadata["description"]), tensors
+
+
+def lock(path: Path) -> FileLock:
+    """Hold this from reading a model file to writing it, so that two changes at once both count."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path.with_name(f".{path.name}.lock"))

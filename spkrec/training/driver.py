@@ -1,0 +1,95 @@
+"""The driver of runs: stages train in Lightning, plot their curves, and share background mixtures."""
+
+from collections import Counter
+from contextlib import nullcontext
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+
+from spkrec.batch import Recordings
+from spkrec.errors import InputError
+from spkrec.files import digest, source_digest
+from spkrec.functional.mixture import Mixture
+from spkrec.models import Projected
+from spkrec.models.mixtures import MixtureTraining, load_mixture
+from spkrec.models.stages import Stage, plain_loop
+from spkrec.recognizer import System
+from spkrec.reporting.job import JobLog
+from spkrec.training.loop import external_rank, fit
+from spkrec.training.settings import Hardware
+
+
+class LightningDriver:
+    def __init__(
+        self,
+        hardware: Hardware,
+        device: torch.device,
+        cache_dir: Path,
+        log: JobLog | None,
+        given: dict[str, Mixture],
+    ) -> None:
+        """`given` holds background mixtures, by stream, that stand in for training one."""
+        self.hardware, self.device, self.cache_dir, self.log, self.given = (
+            hardware,
+            device,
+            cache_dir,
+            log,
+            given,
+        )
+        self.names: Counter[str] = Counter()
+
+    def __call__(self, stage: Stage, data: Recordings) -> None:
+        curves = self._train(stage, data, self.hardware)
+        name = f"background_{stage.name}" if stage.reuse_key else stage.name
+        self.names[name] += 1
+        name += f"_{self.names[name]}" if self.names[name] > 1 else ""  # so that no two curves merge
+        for step, values in enumerate(curves):
+            for key, value in values.items() if self.log else ():
+                self.log.scalar(f"{name}/{key}", value, step)  # type: ignore[union-attr]
+
+    def unlogged(self, stage: Stage, data: Recordings) -> None:
+        """The driver of the throwaway models that find thresholds."""
+        if stage.reuse_key:
+            self._train(stage, data, Hardware(self.hardware.accelerator, self.hardware.threads))
+        else:
+            plain_loop(stage, data)
+
+    def _train(self, stage: Stage, data: Recordings, hardware: Hardware) -> list[dict[str, float]]:
+        fingerprint = getattr(data, "fingerprint", None)
+        if not (stage.reuse_key and fingerprint):
+            return fit(stage, data, self.device, hardware, None)
+        if isinstance(stage, MixtureTraining) and stage.stream in self.given:
+            mixture = self.given[stage.stream].to(self.device)
+            if len(mixture.weights) != stage.schedule[-1]:
+                raise InputError(
+                    f"the given background has {len(mixture.weights)} components; set model.components"
+                )
+            stage.restore({"position": stage.steps, **vars(mixture[None])})
+            return []
+        checkpoint = (
+            self.cache_dir / "backgrounds" / f"{digest(stage.reuse_key, fingerprint, source_digest())}.pt"
+        )
+        checkpoint.parent.mkdir(parents=True, exist_ok=True)
+        # A job that needs the same mixture waits here, and then finds it finished.
+        with FileLock(checkpoint.with_suffix(".lock")) if external_rank(hardware) is None else nullcontext():
+            return fit(stage, data, self.device, hardware, checkpoint)
+
+
+def given_backgrounds(source: System, system: System) -> dict[str, Mixture]:
+    """The UBMs of `source`, by stream, once it is sure that `system` has the same features."""
+    found = {m.stream: load_mixture(m.background) for m in source.model.models() if "means" in m.background}
+    if not found or any(isinstance(model, Projected) for model in source.model.models()):
+        raise InputError("the given background holds no UBM of plain features")
+    if not system.needs("background_settings"):
+        raise InputError("this model has no background to be given")
+    for stream in found:
+        ours = system.front_ends[stream].spec() if stream in system.front_ends else {}
+        theirs = source.front_ends[stream].spec()
+        if differing := [f"{key}={value}" for key, value in theirs.items() if ours.get(key) != value]:
+            raise InputError(
+                f"the given background was trained on other features: it has {', '.join(differing)}"
+            )
+    if source.channel.without_noise().spec() != system.channel.without_noise().spec():
+        raise InputError("the given background was trained through another channel")
+    return found
