@@ -28,7 +28,7 @@ MIN_STEP = 1 / 40  # seconds; lips move too little between closer images, which 
 
 
 class Video(NamedTuple):
-    images: Tensor  # (T, H, W) of uint8
+    images: Tensor  # (T, H, W) of uint8: the luma, in which most video spans 16 to 235
     times: Tensor  # (T,), rising, in seconds from the recording's first audio sample
 
 
@@ -105,10 +105,11 @@ def _decode(container: "InputContainer", stream: "VideoStream", start: float, en
             scale = min(1, SHORT_SIDE / min(sides), LONG_SIDE / max(sides))
             width, height = (max(round(side * scale), 1) for side in sides)
             turns = round(frame.rotation / 90)
-        images.append(
-            np.rot90(scaler.reformat(frame, width, height, "gray", interpolation="AREA").to_ndarray(), turns)
-        )
+        # Most video is in this format already, so its luma is taken with no conversion.
+        luma = scaler.reformat(frame, width, height, "yuv420p", interpolation="AREA").planes[0]
+        pixels = np.frombuffer(luma, np.uint8).reshape(height, -1)[:, :width]
+        images.append(np.rot90(pixels, turns).copy())
         times.append(time)
     if not images:
         raise InputError("its video has no image within the recording")
-    return Video(torch.from_numpy(np.ascontiguousarray(np.stack(images))), torch.tensor(times))
+    return Video(torch.from_numpy(np.stack(images)), torch.tensor(times))

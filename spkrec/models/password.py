@@ -1,6 +1,6 @@
 """Larcher's password system: a UBM, a speaker level, and a semi-continuous HMM for each password."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import torch
@@ -31,56 +31,45 @@ class Password(Model):
 
     The defaults are the report's system. `speaker_score` is the speaker level's log-likelihood ratio per
     frame against the UBM, and the score is that of the best path through the password's HMM. `sync_score`
-    tells how well the lips follow the sound; it is NaN for an entry enrolled without `synchrony` or video.
+    tells how well the lips follow the sound; it is NaN for an entry enrolled without synchrony or video.
     """
 
+    up_to: Literal["speaker", "hmm", "video_tables", "synchrony"] = "video_tables"  # each adds to the last
     components: Annotated[int, msgspec.Meta(ge=1, le=32767)] = 512  # of the UBM; indices take 16 bits
     iterations: Count = 10  # of EM
     adaptation: Adaptation = "liamap"  # of both levels
     speaker_relevance: Positive = 8.0
-    states: Annotated[int, msgspec.Meta(ge=0, le=200)] = 20  # 0 leaves the speaker level alone
+    states: Annotated[int, msgspec.Meta(ge=1, le=200)] = 20
     gaussians: Count = 20  # kept by each state
     state_relevance: Positive = 0.02
     weight_relevance: Positive = 0.2  # how many frames the UBM's weights count as
     passes: Count = 2  # of adaptation and Viterbi
+    video_stream: str = "motion"
+    video_states: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 32  # each has a table
+    sync_values: Count = 33  # how many leading values of an audio frame predict the lips
     transition_weight: NonNegative = 1.0
     # With a share, the score's reference is partly the speaker level, so that the words count for more.
     speaker_share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
-    video_stream: str = "motion"
-    video_states: Annotated[int, msgspec.Meta(ge=0, le=1024)] = 32  # each has a table; 0 ignores the video
-    synchrony: bool = False
-    sync_values: Count = 33  # how many leading values of an audio frame predict the lips; deltas add nothing
-    min_motion: Positive = (
-        0.1  # lips that part more slowly, in the units of the passage vectors, are a photograph
-    )
+    min_motion: Positive = 0.1  # lips that part more slowly than this are taken for a photograph
 
+    # The tables come from passwords trained on the background, so most settings shape it.
     background_settings = (
-        *("components", "iterations", "adaptation", "speaker_relevance", "states", "gaussians"),
-        *(
-            "state_relevance",
-            "weight_relevance",
-            "passes",
-            "video_stream",
-            "video_states",
-            "synchrony",
-            "sync_values",
-        ),
+        *("up_to", "components", "iterations", "adaptation", "speaker_relevance", "states", "gaussians"),
+        *("state_relevance", "weight_relevance", "passes", "video_stream", "video_states", "sync_values"),
     )
 
     def setup(self) -> None:
         super().setup()
-        if self.synchrony and not self.states:
-            self.refuse("synchrony", "it follows the states of the password, so states must be above 0")
         self.speakers = Buffers()  # a row per speaker; enrolled["speaker"] points into it
         self.arcs: Tensor
         self.start: Tensor
         self.end: Tensor
-        for name, tensor in zip(("arcs", "start", "end"), left_to_right(max(self.states, 1), 2), strict=True):
+        for name, tensor in zip(("arcs", "start", "end"), left_to_right(self.states, 2), strict=True):
             self.register_buffer(name, tensor, persistent=False)
 
     @property
     def ubm(self) -> Mixture:
-        return load_mixture(self.background, "ubm_")
+        return load_mixture(self.background)
 
     @property
     def lips(self) -> Synchrony:
@@ -89,15 +78,12 @@ class Password(Model):
     def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
         """The off-line half: the UBM, then tables and synchrony from the background's own alignments."""
         self.background.clear()
-        store_mixture(
-            self.background,
-            train_mixtures(data, self.stream, self.components, self.iterations, driver),
-            "ubm_",
-        )
-        if not self.states:
+        ubm = train_mixtures(data, self.stream, self.components, self.iterations, driver)
+        store_mixture(self.background, ubm)
+        if self.up_to == "speaker":
             return
-        filmed = any(has_motion(batch, self.video_stream).any() for batch in data)
-        if filmed and self.video_states:
+        filmed = self.up_to != "hmm" and any(has_motion(batch, self.video_stream).any() for batch in data)
+        if filmed:
             fit_video_states(self.background, data, self.video_stream, self.video_states, driver)
         groups, stage = self._train_states(data, *self._train_speakers(data), driver)
         conditions = [self.conditions(batch) for batch in groups]
@@ -107,12 +93,12 @@ class Password(Model):
         self.background.set(transitions=tables[0].clone())
         if len(tables) > 1:
             self.background.set(video_tables=tables[1:].clone())
-        if filmed and self.synchrony:
+        if filmed and self.up_to == "synchrony":
             self.background.set(**self.lips.fit_background(data, driver))
 
     def adapt_environment(self, data: Recordings) -> None:
         statistics = label_statistics(pooled(data), self.stream, self.ubm, 1)[0]
-        store_mixture(self.background, map_adapt(self.ubm, statistics, ENVIRONMENT_RELEVANCE), "ubm_")
+        store_mixture(self.background, map_adapt(self.ubm, statistics, ENVIRONMENT_RELEVANCE))
 
     def _train_speakers(self, data: Recordings) -> tuple[Level, Tensor]:
         """The speaker level, from all of each speaker's passwords, and each label's row in it."""
@@ -143,7 +129,7 @@ class Password(Model):
         speakers, owners = self._train_speakers(data)
         known = int(self.enrolled["speaker"].max()) + 1 if self.size else 0
         entries = {"speaker": (owners + known).int()}
-        if self.states:
+        if self.up_to != "speaker":
             groups, stage = self._train_states(data, speakers, owners, driver)
             for batch, paths in zip(groups, stage.paths, strict=True):
                 if not torch.isin(batch.labels, batch.labels[paths[:, 0] >= 0]).all():
@@ -152,7 +138,7 @@ class Password(Model):
                         f"{self.states // 2 + 1} frames of speech or more"
                     )
             entries |= {name: torch.cat([part[name] for part in stage.levels]) for name in stage.levels[0]}
-            if self.synchrony:
+            if self.up_to == "synchrony":
                 maps, templates = self.lips.enroll(self.background, data, owners, groups, stage.paths, driver)
                 speakers, entries = speakers | maps, entries | templates
         self.speakers.append(**speakers)
@@ -226,11 +212,11 @@ class Password(Model):
         world = mean_log_likelihoods(audio.values, audio.lengths, self.ubm[None], everyone)[rows]
         speaker_score = self._speaker_likelihoods(audio, pairs) - world
         sync_score = torch.full_like(speaker_score, torch.nan)
-        if not self.states:
+        if self.up_to == "speaker":
             return Scores.of(speaker_score, speaker_score=speaker_score, sync_score=sync_score)
         totals, paths = self.align(batch, pairs)
         score = totals / audio.lengths[rows].clamp(min=1) - world - self.speaker_share * speaker_score
         valid = None
-        if self.synchrony:
+        if self.up_to == "synchrony":
             sync_score, valid = self.lips.scores(self.speakers, self.enrolled, batch, pairs, paths)
         return Scores.of(score, valid, speaker_score=speaker_score, sync_score=sync_score)

@@ -20,7 +20,7 @@ MOVES = ("stay", "next", "skip")
 def password_figures(model: Model, batch: Batch, entry: int, recording: Recording) -> dict[str, Figure]:
     """The alignment, motion and tables for the batch's first row, which is `recording`, under `entry`."""
     password = next((part for part in model.models() if isinstance(part, Password)), None)
-    if password is None or not password.states:
+    if password is None or password.up_to == "speaker":
         return {}
     batch = batch.select(batch.labels.new_zeros(1))
     figures = {

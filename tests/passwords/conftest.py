@@ -60,7 +60,9 @@ def write_clip(tmp_path):
                 sound.sample_rate, sound.pts = 16000, round(audio_start * 16000)
                 container.mux([*audio.encode(sound), *audio.encode()])
             for image, time in zip(images, times, strict=True):
-                frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), "gray")
+                frame = av.VideoFrame.from_ndarray(
+                    np.vstack([image, np.full_like(image[::2], 128)]), "yuv420p"
+                )
                 frame.pts = round(time * 1000)
                 container.mux(video.encode(frame))
             container.mux(video.encode())

@@ -20,7 +20,7 @@ from spkrec.reporting.password import password_figures
 from spkrec.reporting.pictures import as_picture
 
 SMALL = {"components": 16, "iterations": 4, "states": 8, "gaussians": 4, "video_states": 4}
-RICH = {"adaptation": "map", "state_relevance": 1.0, "synchrony": True}
+RICH = {"adaptation": "map", "state_relevance": 1.0, "up_to": "synchrony"}
 
 
 @pytest.fixture(scope="module")
@@ -103,11 +103,12 @@ def test_a_share_of_the_speaker_score_comes_off(compact, splits):
     torch.testing.assert_close(model(splits[2]).value, before.value - 0.25 * before.parts["speaker_score"])
 
 
-def test_no_states_is_the_speaker_level_alone(splits, compact):
-    scores = trained(*splits[:2], states=0)(splits[2])
-    torch.testing.assert_close(scores.value, compact(splits[2]).parts["speaker_score"])
-    with pytest.raises(InputError, match="states must be above 0"):
-        Password(states=0, synchrony=True)
+def test_the_later_parts_can_be_left_out(splits, compact):
+    test = splits[2]
+    speaker, hmm = (trained(*splits[:2], up_to=part) for part in ("speaker", "hmm"))
+    torch.testing.assert_close(speaker(test).value, compact(test).parts["speaker_score"])
+    assert_same(hmm(test), hmm(without_video(test)))
+    assert not torch.equal(compact(test).value, compact(without_video(test)).value)
 
 
 def test_one_password_fits_the_reports_bytes(splits):
@@ -188,7 +189,7 @@ def test_a_new_environment_moves_only_the_ubm(model, splits):
     before, fit = copy.deepcopy(model.state_dict()), model.align(test, own_claims(test))[0].sum()
     model.adapt_environment([background])
     changed = [name for name, tensor in model.state_dict().items() if not torch.equal(tensor, before[name])]
-    assert changed == ["background.ubm_means"]
+    assert changed == ["background.means"]
     assert model.align(test, own_claims(test))[0].sum() > fit
 
 

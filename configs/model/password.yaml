@@ -1,0 +1,18 @@
+# Larcher's system as written. experiment=password and experiment=password_video go past it.
+_target_: spkrec.models.Password
+up_to: video_tables  # speaker, hmm, video_tables or synchrony: each adds to the last
+components: 512
+iterations: 10
+adaptation: liamap  # or map
+speaker_relevance: 8.0
+states: 20
+gaussians: 20  # kept by each state
+state_relevance: 0.02
+weight_relevance: 0.2
+passes: 2
+video_stream: motion
+video_states: 32
+sync_values: 33
+transition_weight: 1.0
+speaker_share: 0.0  # of speaker_score, taken off the score
+min_motion: 0.1
