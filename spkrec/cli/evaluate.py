@@ -22,7 +22,7 @@ def evaluate(scores: Path, trials: Path | None, out: Path | None, calibrated: bo
         metrics = results.evaluate(table, calibrated)
     except InputError as error:
         raise InputError(f"{trials or scores}: {error}") from None
-    metrics["synthetic"] = "synthetic" in table and table["synthetic"].any()
+    metrics["synthetic"] = "corpus" in table and (table["corpus"] == "synthetic").any()
     if out is not None:
         _save(table, metrics, out)
     if as_json:

@@ -17,8 +17,8 @@ from spkrec.evaluation.score_layouts import (
 )
 from spkrec.files import atomic
 
-NAMES = ("speaker", "phrase", "path", "recording", "true_speaker", "true_phrase", "kind")
-FLAGS = ("target", "valid", "accepted", "identified", "synthetic")
+NAMES = ("speaker", "phrase", "path", "recording", "true_speaker", "true_phrase", "kind", "corpus")
+FLAGS = ("target", "valid", "accepted", "identified")
 # Spreadsheets run a cell that starts like this, quoted or not. The apostrophes make the escape reversible.
 FORMULA = r"'*[=+\-@\t\r]"
 VOXCELEB_SPEAKER = r"^(id\d+)/"

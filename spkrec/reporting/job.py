@@ -10,7 +10,7 @@ from spkrec.evaluation.results import ScoredTrials
 from spkrec.reporting import hparams
 from spkrec.reporting.confusion import commonest_errors, confusion_picture
 from spkrec.reporting.events import EventFile, html_table
-from spkrec.reporting.formats import METRIC_HEADER, SYNTHETIC_NOTE, metric_rows, numeric
+from spkrec.reporting.formats import COSTS, METRIC_HEADER, SYNTHETIC_NOTE, is_rate, metric_rows, numeric
 from spkrec.reporting.settings import flatten, spelled
 
 
@@ -52,9 +52,10 @@ class JobLog:
         figures: bool,
     ) -> None:
         """Log a finished job. `figures` adds DET curves and histograms, also as PNG files."""
-        self._events.scalars({f"metrics/{name}": value for name, value in numeric(metrics).items()})
+        self._events.scalars({_metric_tag(name): value for name, value in numeric(metrics).items()})
         self._events.scalars({f"seconds/{name}": value for name, value in timings.items()})
-        self._events.markup("metrics", html_table(METRIC_HEADER, metric_rows(metrics), self._notes))
+        notes = [*self._notes, *metrics.get("notes", ())]
+        self._events.markup("metrics", html_table(METRIC_HEADER, metric_rows(metrics), notes))
         hparams.write_row(self.folder, flatten(config), self.synthetic)
         scored = ScoredTrials(trials)
         self._confusions(scored, self.folder / "confusion.png" if figures else None)
@@ -78,3 +79,8 @@ class JobLog:
 
     def _picture_tag(self, tag: str) -> str:
         return f"{tag}_synthetic" if self.synthetic else tag
+
+
+def _metric_tag(name: str) -> str:
+    """The HParams tab opens with the first five tags by name, so the results must sort before the curves."""
+    return f"1_metrics/{name}" if is_rate(name) or name in COSTS else f"sizes/{name}"

@@ -6,7 +6,6 @@ from typing import Any
 
 import polars as pl
 
-from spkrec.evaluation.results import DERIVED_KINDS, PHRASE_KINDS
 from spkrec.evaluation.score_files import write_table
 from spkrec.reporting import hparams
 from spkrec.reporting.events import EventFile, html_table
@@ -14,11 +13,13 @@ from spkrec.reporting.formats import SYNTHETIC_NOTE, formatted, heading
 from spkrec.reporting.pictures import as_picture
 from spkrec.reporting.settings import flatten, is_number, spelled
 from spkrec.reporting.sweep_figure import sweep_figure
-from spkrec.reporting.sweep_jobs import SEED, Job, find_parameters, read_jobs
+from spkrec.reporting.sweep_jobs import SEED, Job, find_parameters, possibly_stale, read_jobs
 from spkrec.reporting.sweep_rows import Row, group_rows, metric_names
 from spkrec.reporting.terminal import print_table
 
-PRINTED = ("accuracy", "eer", "min_dcf", *(f"eer_{kind}" for kind in (*PHRASE_KINDS[:2], *DERIVED_KINDS[:1])))
+SECTION = "0_summary"  # TensorBoard sorts its sections by name
+PRINTED = ("accuracy", "eer", "min_dcf")
+PRINTED_FOR_PHRASES = ("eer_impostor_correct", "eer_target_wrong", "eer_dubbed", "model_bytes")
 
 
 def summarize(folder: Path) -> int:
@@ -30,7 +31,8 @@ def summarize(folder: Path) -> int:
     finished = [job for job in jobs if job.failure is None]
     headline = max(finished or jobs, key=lambda job: job.record.started).record.metric
     available = metric_names(rows)
-    printed = [name for name in dict.fromkeys((headline, *PRINTED)) if name in available]
+    wanted = PRINTED_FOR_PHRASES if "eer_target_wrong" in available else PRINTED
+    printed = [name for name in dict.fromkeys((headline, *wanted)) if name in available]
     header, cells = _table(rows, parameters, printed)
     notes = _notes(jobs, rows, varied, superseded)
     print_table(header, cells, notes, labels=len(parameters))
@@ -38,10 +40,10 @@ def summarize(folder: Path) -> int:
     write_table(_spreadsheet(rows, parameters), folder / "summary.csv")
     synthetic = any(job.record.synthetic for job in jobs)
     with EventFile(folder / "summary", "summary", replace=True) as events:
-        events.markup("summary/table", html_table(header, cells, notes))
+        events.markup(f"{SECTION}/table", html_table(header, cells, notes))
         if printed:
             picture = as_picture(sweep_figure(rows, parameters, printed[0]), synthetic)
-            events.picture("summary/figure", picture, folder / "summary.png")
+            events.picture(f"{SECTION}/figure", picture, folder / "summary.png")
         else:
             (folder / "summary.png").unlink(missing_ok=True)
     hparams.align_rows({job.folder: (flatten(job.record.config), job.record.synthetic) for job in finished})
@@ -60,40 +62,34 @@ def _table(
 
     def status(row: Row) -> str:
         failed = len(row.jobs) - len(row.finished)
-        if len(row.jobs) == 1:
-            return row.jobs[0].folder.name + " (failed)" * failed
-        return f"{len(row.finished)} seeds" + f", {failed} failed" * bool(failed)
+        return f"{len(row.finished)} done" + f", {failed} failed" * bool(failed)
 
     cells = [[*map(row.label, parameters), *(figure(row, m) for m in metrics), status(row)] for row in rows]
-    return [*parameters, *map(heading, metrics), "job"], cells
+    header = [*parameters, *map(heading, metrics), "jobs"]
+    if metrics and all(len(row.jobs) == len(row.finished) == 1 for row in rows):
+        return header[:-1], [line[:-1] for line in cells]  # the last column would say nothing
+    return header, cells
 
 
-def _notes(jobs: Sequence[Job], rows: Sequence[Row], varied: list[str], superseded: int) -> list[str]:
-    notes = []
+def _notes(jobs: Sequence[Job], rows: Sequence[Row], varied: list[str], superseded: list[Job]) -> list[str]:
+    notes = list(dict.fromkeys(note for job in jobs for note in job.metrics.get("notes", ())))
     if any(len(row.finished) > 1 for row in rows):
         notes.append("Means over seeds, with a 95 % t interval in brackets.")
     if superseded:
-        notes.append(f"Older jobs left out, because the same config ran again: {superseded}.")
+        notes.append(f"Older jobs left out, because the same config ran again: {len(superseded)}.")
     if invalid := sum(job.metrics.get("invalid_trials") or 0 for job in jobs):
         notes.append(f"Trials without a valid score, counted as rejections: {invalid:,}.")
-    if _data_changed(jobs):
-        notes.append("The data or the code changed between these jobs, so they may not be comparable.")
+    if stale := possibly_stale(jobs, superseded):
+        names = ", ".join(job.folder.name for job in stale[:3]) + ", …" * (len(stale) > 3)
+        notes.append(
+            f"The data or the code changed, and {len(stale)} of these jobs may predate that: {names}"
+        )
     if any(job.record.synthetic for job in jobs):
         notes.append(SYNTHETIC_NOTE)
     for job in (job for job in jobs if job.failure is not None):
         setting = " ".join(f"{key}={spelled(job.settings[key])}" for key in varied if key in job.settings)
-        notes.append(f"Job {job.folder.name}{f' ({setting})' * bool(setting)} failed: {job.failure}")
+        notes.append(f"{setting or job.folder.name} failed: {job.failure}")
     return notes
-
-
-def _data_changed(jobs: Sequence[Job]) -> bool:
-    """Whether finished jobs that asked for the same data got different data or code."""
-    seen = {
-        (spelled([job.record.config.get(key) for key in ("data", "channel", SEED)]), job.record.data_key)
-        for job in jobs
-        if job.failure is None
-    }
-    return len(seen) > len(dict(seen))
 
 
 def _spreadsheet(rows: Sequence[Row], parameters: list[str]) -> pl.DataFrame:

@@ -24,7 +24,7 @@ class JobRecord(msgspec.Struct):
     choices: dict[str, Any] = {}
     swept: dict[str, Any] = {}
     config_key: str = ""
-    data_key: str | None = None
+    data_key: str = ""
     synthetic: bool = False
     started: float = 0.0
     metric: str = "accuracy"
@@ -59,16 +59,25 @@ class Job:
         return flatten(self.record.config) | named
 
 
-def read_jobs(folder: Path) -> tuple[list[Job], int]:
-    """The latest job of each config, oldest first, and how many older ones that leaves out."""
+def read_jobs(folder: Path) -> tuple[list[Job], list[Job]]:
+    """The latest job of each config, and the older ones that this leaves out."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    files = sorted(folder.glob("*/job.json")) or list(folder.glob("job.json"))
+    # A single run keeps the results that it replaced in subfolders, so its own file comes first.
+    files = list(folder.glob("job.json")) or sorted(folder.glob("*/job.json"))
     if not files:
         raise InputError(f"{folder}: holds no jobs; give the folder of one sweep or run")
     jobs = sorted((Job.read(file.parent) for file in files), key=lambda job: job.record.started)
     latest = {job.record.config_key: job for job in jobs}
-    return list(latest.values()), len(jobs) - len(latest)
+    return list(latest.values()), [job for job in jobs if job is not latest[job.record.config_key]]
+
+
+def possibly_stale(jobs: Sequence[Job], superseded: Sequence[Job]) -> list[Job]:
+    """Jobs that have not run again since another one's rerun showed that the data or the code changed."""
+    latest = {job.record.config_key: job.record for job in jobs}
+    reruns = [(job.record, latest[job.record.config_key]) for job in superseded if job.failure is None]
+    first = min((new.started for old, new in reruns if new.data_key != old.data_key), default=0.0)
+    return [job for job in jobs if job.failure is None and job.record.started < first]
 
 
 def find_parameters(jobs: Sequence[Job]) -> list[str]:

@@ -102,7 +102,7 @@ def test_bad_files_are_refused_in_one_line(saved, scores, key, message):
 
 
 def test_the_command_prints_and_saves(saved, tmp_path, capsys):
-    scores = saved("score,target,synthetic\n1,1,1\n3,1,1\n0,0,1\n2,0,1\n")
+    scores = saved("score,target,corpus\n1,1,synthetic\n3,1,synthetic\n0,0,synthetic\n2,0,synthetic\n")
     assert evaluate(scores, None, tmp_path / "out", calibrated=False, as_json=True) == 0
     printed = json.loads(capsys.readouterr().out)
     assert printed["eer"] == 0.25

@@ -33,7 +33,7 @@ def test_results_are_logged(tmp_path, logged, figures):
         log.results(CONFIG, evaluate(trials), {"enrol": 0.25}, trials, figures)
     events = logged(tmp_path)
     scalars = [
-        events.values[tag][0].simple_value for tag in ("train/loss", "metrics/accuracy", "seconds/enrol")
+        events.values[tag][0].simple_value for tag in ("train/loss", "1_metrics/accuracy", "seconds/enrol")
     ]
     assert scalars == [2.5, 0.5, 0.25]
     assert events.hparams() == {"model": "VQ", "model.codes": 32, "deltas": True, "synthetic": True}

@@ -38,21 +38,22 @@ def test_failed_jobs_show_their_cause(tmp_path, add_job, capsys):
     (add_job({"name": "e"}) / "job.json").write_text("[]")
     assert summarize(tmp_path) == 4
     printed = capsys.readouterr().out
-    assert all(text in printed for text in ("[red]$a^$", "(name=b) failed: too few [/frames]", "interrupted"))
+    assert all(text in printed for text in ("[red]$a^$", "name=b failed: too few [/frames]", "interrupted"))
     assert ("b", "", "too few [/frames]") in summary(tmp_path, "name", "accuracy", "error")
     assert report(tmp_path) == 1
 
 
 def test_a_reused_folder_keeps_the_latest_and_merges_nothing(tmp_path, add_job, logged, capsys):
     add_job({"codes": 8}, {"codes": 8, "order": 12}, accuracy=0.1)
-    summarize(tmp_path)
-    add_job({"codes": 8}, {"codes": 8, "order": 12}, accuracy=0.2)
     add_job({"codes": 16}, {"codes": 16, "order": 20}, accuracy=0.3, data_key="b")
+    summarize(tmp_path)
+    assert "changed" not in capsys.readouterr().out
+    add_job({"codes": 8}, {"codes": 8, "order": 12}, accuracy=0.2, data_key="c")
     summarize(tmp_path)
     assert summary(tmp_path, "codes", "order", "accuracy") == [("8", "12", "0.2"), ("16", "20", "0.3")]
     printed = capsys.readouterr().out
-    assert "ran again: 1" in printed and "data or the code changed" in printed
-    assert len(logged(tmp_path / "summary").values["summary/table"]) == 1
+    assert "ran again: 1" in printed and "changed, and 1 of these jobs" in printed
+    assert len(logged(tmp_path / "summary").values["0_summary/table"]) == 1
 
 
 def test_what_follows_from_a_swept_key_is_no_parameter(tmp_path, add_job):
@@ -87,5 +88,6 @@ def test_a_single_run_is_accepted_and_an_empty_folder_is_not(tmp_path, add_job):
     with pytest.raises(InputError, match="holds no jobs"):
         summarize(tmp_path)
     run = add_job({}, {"order": 12})
+    add_job({}, {"order": 20}, accuracy=0.1).rename(run / "earlier")
     assert report(run) == 0
     assert summary(run, "accuracy") == [("0.5",)]
