@@ -9,15 +9,14 @@ import warnings
 from importlib.metadata import version
 
 import algorithms
+import commands
 import front_ends
 import speaker_models
 import torch
 from harness import HEADER
 
-from spkrec import kernels
-
 # A case takes a device and yields its races, smallest first.
-CASES = front_ends.CASES | algorithms.CASES | speaker_models.CASES
+CASES = front_ends.CASES | algorithms.CASES | speaker_models.CASES | commands.CASES
 PACKAGES = "torch torchaudio numba scikit-learn faiss-cpu hmmlearn librosa diffsptk opencv-python-headless"
 
 
@@ -41,11 +40,11 @@ def main() -> int:
     for name, (place, backend) in itertools.product(arguments.cases or CASES, settings):
         torch.manual_seed(0)
         device, label = torch.device(place), place if backend == "auto" else f"{place}, {backend}"
-        with kernels.use(backend):
-            for race in itertools.islice(CASES[name](device), 1 if arguments.small else None):
-                for agrees, row in race.rows(device, label):
-                    print(row, flush=True)
-                    disagreements += not agrees
+        os.environ["SPKREC_KERNELS"] = backend  # whole commands inherit it
+        for race in itertools.islice(CASES[name](device), 1 if arguments.small else None):
+            for agrees, row in race.rows(device, label):
+                print(row, flush=True)
+                disagreements += not agrees
     return int(disagreements > 0)
 
 

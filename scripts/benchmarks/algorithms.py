@@ -1,16 +1,15 @@
 """The algorithms under the models, each on a small and a large input."""
 
 import itertools
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import cv2
 import faiss
 import numpy as np
 import torch
-from harness import Peer, Race, to_numpy, within
+from harness import Peer, Race, at_sizes, to_numpy, within
 from hmmlearn.base import BaseHMM
-from sklearn.cluster import KMeans
+from peers import k_means
 from sklearn.mixture import GaussianMixture
 from torch import Tensor
 
@@ -19,14 +18,6 @@ from spkrec.functional import Mixture, forward_backward, lbg, left_to_right, vit
 from spkrec.functional.motion import block_grid, match_blocks
 from spkrec.models import GMM, GMMUBM
 from spkrec.models.mixtures import store_mixture
-
-
-def at_sizes(race: Callable[..., Race], *sizes: tuple[Any, ...]) -> Callable[[torch.device], Iterator[Race]]:
-    return lambda device: (race(device, *size) for size in sizes)
-
-
-def k_means(frames: np.ndarray, codes: int) -> np.ndarray:
-    return KMeans(codes, init="random", n_init=1, max_iter=20, random_state=0).fit(frames).cluster_centers_
 
 
 def codebooks(device: torch.device, speakers: int) -> Race:

@@ -3,18 +3,16 @@
 import functools
 from collections.abc import Callable, Iterator
 
-import diffsptk
 import librosa
 import numpy as np
 import torch
 import torch.nn.functional as F
 import torchaudio
 from harness import Peer, Race, within
-from torch import Tensor, nn
+from peers import FFT, FILTERS, HOP, SIZE, diffsptk_chain
+from torch import Tensor
 
 from spkrec.features import BFCC, LFCC, LPC, LPCC, LSP, MFCC, Gammachirp, ShortTime
-
-SIZE, HOP, FFT, FILTERS = 320, 160, 512, 26
 
 
 def in_chunks(name: str, analyze: Callable[[Tensor], Tensor], waveforms: Tensor) -> Peer:
@@ -50,21 +48,6 @@ def cepstral_peers(ours: ShortTime, waveforms: Tensor) -> list[Peer]:
         return peers
     peer.to(waveforms.device)
     return [in_chunks("torchaudio", lambda chunk: peer(chunk)[:, 1:].mT, padded), *peers]
-
-
-def diffsptk_chain(kind: str, order: int) -> nn.Module:
-    """(B, N) -> the gain and coefficients (B, T, order + 1) of "lpc", "lpcc" or "lsp"."""
-    chain = nn.Sequential(
-        diffsptk.Frame(SIZE, HOP, center=False),
-        diffsptk.Window(SIZE, window="hamming", norm="none"),
-        diffsptk.LPC(SIZE, order),
-    )
-    if kind == "lpcc":
-        convert = diffsptk.MelGeneralizedCepstrumToMelGeneralizedCepstrum
-        chain.append(convert(order, order, in_gamma=-1, in_norm=True, in_mul=True))
-    elif kind == "lsp":
-        chain.append(diffsptk.LinearPredictiveCoefficientsToLineSpectralPairs(order))
-    return chain
 
 
 def prediction_peers(ours: ShortTime, waveforms: Tensor) -> list[Peer]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-Run = Callable[[], Any]
+Run = Any  # a function without arguments, unless the race has its own way to measure
 Check = Callable[[Any, Any], tuple[bool, str]]  # (our result, the peer's) -> whether they agree, and how well
 
 HEADER = (
@@ -114,6 +114,10 @@ class Race:
                 name,
                 _number(1e3 * seconds),
                 _number(theirs.megabytes),
-                f"{seconds / ours.seconds:.1f}×",
+                f"{_number(seconds / ours.seconds)}×",
             ]
             yield agrees, f"{left} {' | '.join(cells)} | {how if agrees else f'**no**: {how}'} |"
+
+
+def at_sizes(race: Callable[..., Race], *sizes: tuple[Any, ...]) -> Callable[[torch.device], Iterator[Race]]:
+    return lambda device: (race(device, *size) for size in sizes)

@@ -6,17 +6,12 @@ The peers start from other random values, so the check compares accuracy.
 import functools
 import logging
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-import librosa
 import numpy as np
-import scipy.special
 import torch
-from algorithms import at_sizes, k_means
-from harness import Peer, Race, to_numpy
-from hmmlearn.hmm import GMMHMM
-from sklearn.metrics import euclidean_distances
-from sklearn.mixture import GaussianMixture
+from harness import Peer, Race, at_sizes, to_numpy
+from peers import Frames, dtw_peer, gmm_peer, hmm_peer, pnn_peer, ubm_peer, vq_peer
 from sklearn.neural_network import MLPClassifier
 
 from spkrec.batch import Batch
@@ -25,26 +20,6 @@ from spkrec.models.password import Password
 
 TAKES, FRAMES, DIM, SOUNDS, TESTS = 3, 251, 13, 16, 20
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
-
-
-class Frames(NamedTuple):
-    """The same corpus as the peers take it."""
-
-    background: np.ndarray
-    takes: list[list[np.ndarray]]  # by speaker
-    tests: list[np.ndarray]
-
-    def speakers(self) -> list[np.ndarray]:
-        return [np.concatenate(takes) for takes in self.takes]
-
-    def averaged(self, scorers: list[Callable[[np.ndarray], np.ndarray]]) -> np.ndarray:
-        """(tests, speakers), from each speaker's function of frames."""
-        frames = np.concatenate(self.tests)
-        return self.per_test(np.stack([scorer(frames) for scorer in scorers], 1))
-
-    def per_test(self, values: np.ndarray) -> np.ndarray:
-        lengths = np.array([len(test) for test in self.tests])
-        return np.add.reduceat(values, lengths.cumsum() - lengths) / lengths[:, None]
 
 
 def speak(voices: torch.Tensor, labels: torch.Tensor, lengths: torch.Tensor | None = None) -> Batch:
@@ -62,59 +37,6 @@ def make_voices(count: int, dim: int = DIM) -> torch.Tensor:
 def unpadded(batch: Batch) -> list[np.ndarray]:
     values, lengths, _ = batch.streams["audio"]
     return [row[:length].numpy() for row, length in zip(values, lengths, strict=True)]
-
-
-def gaussian_mixture(frames: np.ndarray, components: int) -> GaussianMixture:
-    return GaussianMixture(components, covariance_type="diag", max_iter=10, tol=0, random_state=0).fit(frames)
-
-
-def map_means(ubm: GaussianMixture, frames: np.ndarray, relevance: float = 16) -> GaussianMixture:
-    posteriors, adapted = ubm.predict_proba(frames), GaussianMixture()
-    vars(adapted).update(vars(ubm))
-    adapted.means_ = (posteriors.T @ frames + relevance * ubm.means_) / (
-        posteriors.sum(0)[:, None] + relevance
-    )
-    return adapted
-
-
-def vq_peer(data: Frames, codes: int = 32) -> np.ndarray:
-    books = [k_means(frames, codes) for frames in data.speakers()]
-    return -data.averaged([lambda x, book=book: euclidean_distances(book, x).min(0) for book in books])
-
-
-def gmm_peer(data: Frames) -> np.ndarray:
-    return data.averaged([gaussian_mixture(frames, 16).score_samples for frames in data.speakers()])
-
-
-def ubm_peer(data: Frames) -> np.ndarray:
-    ubm = gaussian_mixture(data.background, 256)
-    scores = data.averaged([map_means(ubm, frames).score_samples for frames in data.speakers()])
-    return scores - data.averaged([ubm.score_samples])
-
-
-def pnn_peer(data: Frames) -> np.ndarray:
-    books = np.stack([k_means(frames, 32) for frames in data.speakers()])
-    width = 0.25 * books.std((0, 1))
-    frames = np.concatenate(data.tests) / width
-    logits = (-euclidean_distances(book / width, frames, squared=True) / 2 for book in books)
-    winners = np.argmax([scipy.special.logsumexp(values, 0) for values in logits], 0)
-    return data.per_test(np.eye(len(books))[winners])
-
-
-def dtw_peer(data: Frames) -> np.ndarray:
-    def cost(x: np.ndarray, y: np.ndarray) -> float:
-        costs = librosa.sequence.dtw(x.T, y.T, weights_mul=np.array([2.0, 1, 1]), backtrack=False)
-        return costs[-1, -1] / (len(x) + len(y))
-
-    return -np.array([[min(cost(test, y) for y in takes) for takes in data.takes] for test in data.tests])
-
-
-def hmm_peer(data: Frames) -> np.ndarray:
-    models = [
-        GMMHMM(4, 4, n_iter=6, random_state=0).fit(np.concatenate(takes), [len(take) for take in takes])
-        for takes in data.takes
-    ]
-    return np.array([[model.score(test) for model in models] for test in data.tests])
 
 
 def as_accurate(labels: torch.Tensor, ours: Any, theirs: Any) -> tuple[bool, str]:
