@@ -59,6 +59,11 @@ class ScoredTrials:
         return ~self.target & self.unaltered
 
     @cached_property
+    def has_synchrony(self) -> bool:
+        """A model with synchrony turned off still writes the column, with no value in it."""
+        return "sync_score" in self.table and bool(np.isfinite(self.scores("sync_score")).any())
+
+    @cached_property
     def speakers(self) -> np.ndarray | None:
         """Claimed speakers, numbered in the order of their names."""
         return _numbers(self.table["speaker"]) if "speaker" in self.table else None
@@ -152,7 +157,7 @@ def _by_kind(scored: ScoredTrials) -> dict[str, float | None]:
         mask = scored.of_kind(kind)
         return metrics.eer(scores[scored.of_kind("target")], scores[mask]) if mask.any() else None
 
-    sync = scored.scores("sync_score") if "sync_score" in scored.table else scored.score
+    sync = scored.scores("sync_score") if scored.has_synchrony else scored.score
     return {
         **{f"eer_{kind}": eer(scored.score, kind) for kind in PHRASE_KINDS},
         **{f"eer_{kind}": eer(sync, kind) for kind in DERIVED_KINDS},

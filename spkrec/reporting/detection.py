@@ -22,9 +22,9 @@ def detection_figures(scored: ScoredTrials) -> dict[str, Figure]:
     if kinds.keys() == {"target"}:  # another tool's own names for kinds
         kinds["impostor"] = scored.nontarget
     figures = {"det": _det(scored, kinds), "score_histogram": _histogram(scored.score, kinds, "score")}
-    if "sync_score" in scored.table and np.isfinite(sync := scored.scores("sync_score")).any():
+    if scored.has_synchrony:
         shown = {kind: mask for kind, mask in kinds.items() if kind in ("target", *DERIVED_KINDS)}
-        figures["sync_score_histogram"] = _histogram(sync, shown, "sync_score")
+        figures["sync_score_histogram"] = _histogram(scored.scores("sync_score"), shown, "sync_score")
     return figures
 
 
@@ -35,7 +35,7 @@ def _det(scored: ScoredTrials, kinds: dict[str, np.ndarray]) -> Figure:
     ticks = DET_TICKS[np.searchsorted(DET_TICKS, rarest, side="right") - 1 :]
     limits = probit(ticks[[0, -1]]) + np.array([-0.1, 0.0])
     for kind in (kind for kind in kinds if kind != "target"):
-        by_sync = kind in DERIVED_KINDS and "sync_score" in scored.table
+        by_sync = kind in DERIVED_KINDS and scored.has_synchrony
         scores = scored.scores("sync_score") if by_sync else scored.score
         hull = Roc.of(scores[kinds["target"]], scores[kinds[kind]]).hull()
         # Straight edges of the hull bend on normal-deviate axes.

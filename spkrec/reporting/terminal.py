@@ -15,8 +15,11 @@ def print_table(
     if not console.is_terminal:
         console.width = 10_000  # keep each row of a log file on one line
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    crowded = sum(len(name) + 3 for name in header) > console.width
     for index, name in enumerate(header):
-        table.add_column(name, justify="left" if index < labels else "right", overflow="fold")
+        # In a narrow terminal, a heading should break between its words before any number breaks.
+        text = name.replace("_", " ") if crowded else name
+        table.add_column(text, justify="left" if index < labels else "right", overflow="fold")
     for row in rows:
         table.add_row(*row)
     console.print(table)

@@ -62,6 +62,11 @@ def test_each_kind_has_its_own_figures(dtype):
     assert {name: results[name] for name in expected} == pytest.approx(expected)
 
 
+def test_derived_takes_are_judged_by_score_when_synchrony_is_off():
+    trials = password_trials().with_columns(sync_score=np.nan, score=pl.col("target").cast(pl.Float64))
+    assert evaluate(trials)["eer_dubbed"] == 0
+
+
 def test_the_order_of_rows_does_not_matter():
     rng = np.random.default_rng(0)
     truth = np.arange(60) % 12
