@@ -11,6 +11,7 @@ from spkrec.component import Component, Positive
 from spkrec.functional import trajectories
 from spkrec.functional.framing import Window, frame_counts, make_window, speech_level, speech_mask
 from spkrec.functional.padding import full_lengths, length_mask, pad_to, zero_padding
+from spkrec.functional.pitch import pitch_and_voicing
 from spkrec.kernels import uncompiled
 
 
@@ -44,6 +45,7 @@ class ShortTime(FrontEnd):
     silence_db: Positive | None = 30.0  # frames this far below the recording's speech level are dropped
     trim_ends_only: bool = False  # keeps pauses, which passwords and video alignment need
     energy: bool = False  # appends log energy, relative to the speech level
+    pitch: bool = False  # appends log pitch and the strength of voicing
     deltas: Annotated[int, msgspec.Meta(ge=0, le=2)] = 0
     normalize: Literal["none", "mean", "mean_variance"] = "none"
 
@@ -66,6 +68,11 @@ class ShortTime(FrontEnd):
         if self.energy:
             relative = energies / (speech_level(energies, counts) + 1e-18)
             values = torch.cat([values, (relative + 1e-10).log().to(values.dtype)[..., None]], 2)
+        if self.pitch:
+            voicing = pitch_and_voicing(
+                waveforms, lengths, counts, self.sample_rate, self.frame_size, self.hop
+            )
+            values = torch.cat([values, voicing], 2)
         layers = [values]
         for _ in range(self.deltas):  # before silence removal, so that no slope spans a gap
             layers.append(trajectories.deltas(layers[-1], counts))

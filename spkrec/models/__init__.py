@@ -2,6 +2,7 @@
 
 from spkrec.models.anchor import Anchor
 from spkrec.models.base import Model
+from spkrec.models.compensation import Compensated
 from spkrec.models.cosine import Cosine
 from spkrec.models.dtw import DTW
 from spkrec.models.fusion import Fusion
@@ -24,6 +25,7 @@ __all__ = [
     "PNN",
     "VQ",
     "Anchor",
+    "Compensated",
     "Cosine",
     "Fusion",
     "Model",

@@ -56,7 +56,7 @@ class Anchor(UBMModel):
             )
         places = self.raw_coordinates(statistics)
         _, spreads, axes = torch.linalg.svd(places - places.mean(0), full_matrices=False)
-        whitening = axes[:count].T / (spreads[:count] + 1e-6 * spreads[0])
+        whitening = axes[:count].T / (spreads[:count] + spreads[:count].median())  # weak axes are noise
         self.background.set(centre=places.mean(0).to(means), whitening=whitening.to(means))
 
     def raw_coordinates(self, statistics: Statistics) -> Tensor:

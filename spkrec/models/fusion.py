@@ -1,42 +1,11 @@
-"""Models that hold other models, and score fusion."""
+"""Score fusion."""
 
 from torch import Tensor
 
-from spkrec.batch import Batch, Recordings, Scores, Stream
+from spkrec.batch import Batch, Scores
 from spkrec.component import Positive
 from spkrec.models.base import Model
-from spkrec.models.stages import Driver, plain_loop
-
-
-class Composite(Model):
-    """Passes every request on to the models that hold its entries."""
-
-    def parts(self) -> list[Model]:
-        raise NotImplementedError
-
-    def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
-        for part in self.parts():
-            part.fit_background(data, driver)
-
-    def adapt_environment(self, data: Recordings) -> None:
-        for part in self.parts():
-            part.adapt_environment(data)
-
-    def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
-        for part in self.parts():
-            part.enroll(data, driver)
-
-    def keep(self, entries: Tensor) -> None:
-        super().keep(entries)
-        for part in self.parts():
-            part.keep(entries)
-
-    @property
-    def size(self) -> int:
-        return self.parts()[0].size
-
-    def read(self, batch: Batch) -> Stream:
-        return self.parts()[0].read(batch)
+from spkrec.models.composite import Composite
 
 
 class Fusion(Composite):

@@ -1,7 +1,6 @@
 """A front-end projection trained by gradient through MAP enrolment and scoring."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Annotated, ClassVar
 
 import msgspec
@@ -9,16 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spkrec.batch import Batch, Mapped, Recordings, Scores
+from spkrec.batch import Batch, Recordings, Stream
 from spkrec.component import Count, Positive
 from spkrec.functional.adaptation import linear_scores, map_adapt
 from spkrec.functional.em import maximize
 from spkrec.functional.mixture import Mixture, gather_statistics
 from spkrec.functional.padding import length_mask
-from spkrec.models.base import Model
-from spkrec.models.fusion import Composite
+from spkrec.models.composite import Transformed
 from spkrec.models.mixtures import train_mixtures
-from spkrec.models.stages import Driver, GradientStage, plain_loop
+from spkrec.models.stages import Driver, GradientStage
 
 MAX_FRAMES = 600  # of a recording in one training step
 
@@ -60,10 +58,9 @@ class ProjectionTraining(GradientStage):
         return F.cross_entropy(scores * self.log_sharpness.exp(), same.double() / same.sum(1, keepdim=True))
 
 
-class Projected(Composite):
+class Projected(Transformed):
     """Any model, on features multiplied by a matrix that is learnt on the background."""
 
-    model: Model
     components: Count = 32  # of the small mixture that the matrix is trained through
     epochs: Annotated[int, msgspec.Meta(ge=0)] = 10  # 0 keeps the identity
     batch_size: Count = 64
@@ -72,26 +69,11 @@ class Projected(Composite):
 
     background_settings: ClassVar[tuple[str, ...]] = ("components", "epochs", "batch_size", "learning_rate")
 
-    def parts(self) -> list[Model]:
-        return [self.model]
-
-    def project(self, batch: Batch) -> Batch:
-        stream = self.read(batch)
-        projected = stream._replace(values=stream.values @ self.background["projection"])
-        return replace(batch, streams={**batch.streams, self.model.stream: projected})
-
-    def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
-        stage = ProjectionTraining(self, train_mixtures(data, self.model.stream, self.components, 4, driver))
+    def fit_transform(self, data: Recordings, driver: Driver) -> None:
+        stage = ProjectionTraining(self, train_mixtures(data, self.stream, self.components, 4, driver))
         if self.epochs:
             driver(stage, data)
         self.background.set(projection=stage.projection())
-        super().fit_background(Mapped(data, self.project), driver)
 
-    def adapt_environment(self, data: Recordings) -> None:
-        super().adapt_environment(Mapped(data, self.project))
-
-    def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
-        super().enroll(Mapped(data, self.project), driver)
-
-    def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
-        return self.model(self.project(batch), pairs)
+    def transform(self, stream: Stream) -> Tensor:
+        return stream.values @ self.background["projection"]

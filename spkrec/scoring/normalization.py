@@ -12,10 +12,11 @@ from spkrec.component import Count
 from spkrec.errors import InputError
 from spkrec.functional.padding import chunks, ranks_within
 from spkrec.models.base import Model, label_speakers
-from spkrec.models.fusion import Composite
+from spkrec.models.composite import Composite
 from spkrec.models.stages import Driver, plain_loop
 
 MAX_FRAMES = 600  # of each cohort recording that is kept for Z normalisation
+MIN_COHORT = 8  # people; the mean and spread of fewer would add more noise than they remove
 
 
 class Normalized(Composite):
@@ -23,6 +24,7 @@ class Normalized(Composite):
 
     z: by the entry's scores on cohort recordings.  t: by the test's scores on cohort entries.
     s: the mean of both.  cohort: minus the log of the cohort's mean likelihood, with no scaling.
+    With fewer than MIN_COHORT people in the background, scores stay as they are.
     """
 
     model: Model
@@ -60,8 +62,6 @@ class Normalized(Composite):
         )
         self.background.set(speakers=speakers[chosen])
         if self.cohort is not None:
-            self.cohort.load_state_dict(self.model.state_dict())
-            self.cohort.keep(chosen[:0])
             self.cohort.enroll(cohort, driver)
         if self.method in ("z", "s"):
             self._keep_one_recording_each(cohort)
@@ -82,6 +82,8 @@ class Normalized(Composite):
 
     def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
         super().enroll(data, driver)
+        if "speakers" not in self.background:
+            return
         self.enrolled.append(speakers=label_speakers(data))
         if self.method in ("z", "s"):
             names = [
@@ -109,6 +111,8 @@ class Normalized(Composite):
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
         raw, (recordings, entries), summaries = self.model(batch, pairs), pairs.unbind(1), []
+        if "speakers" not in self.background:
+            return raw
         if self.method in ("z", "s"):
             summaries.append(self.enrolled["impostors"][entries])
         if self.cohort is not None:
