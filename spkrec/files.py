@@ -20,7 +20,7 @@ def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
     """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    temporary = path.with_name(f".{digest(path.name)[:8]}{uuid.uuid4().hex}.part")
     try:
         yield temporary
         if durable:
@@ -31,6 +31,11 @@ def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def leftovers(path: Path) -> list[Path]:
+    """The temporary files of writes to `path` that never finished, or are still going on."""
+    return list(path.parent.glob(f".{digest(path.name)[:8]}*.part"))
 
 
 def write_json(path: Path, value: Any) -> None:

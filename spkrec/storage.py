@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from spkrec.errors import InputError
-from spkrec.files import atomic
+from spkrec.files import atomic, leftovers
 
 FORMAT = 1
 
@@ -40,9 +42,13 @@ def write_model(path: Path, description: dict[str, Any], tensors: dict[str, Tens
         raise InputError(f"{path} cannot be written: {error.strerror}") from error
 
 
-def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def require(path: Path) -> None:
     if not path.is_file():
-        raise InputError(f"{path}: no such model file")
+        raise InputError(f"{path}: {'it is a folder, not a' if path.is_dir() else 'no such'} model file")
+
+
+def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    require(path)
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -61,8 +67,12 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     return json.loads(metadata["description"]), tensors
 
 
-def lock(path: Path) -> FileLock:
+@contextmanager
+def lock(path: Path) -> Iterator[None]:
     """Hold this from reading a model file to writing it, so that two changes at once both count."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(path.with_name(f".{path.name}.lock"))
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        for left in leftovers(path):  # of a save that was killed; they may hold speakers since removed
+            left.unlink()
+        yield

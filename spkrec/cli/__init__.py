@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import io
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -18,9 +19,9 @@ def _parser() -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
         added.set_defaults(module=module)
         if module == "enrolment":
-            added.add_argument("model_file", type=Path)
+            added.add_argument("model_file", type=Path, help="such as voices.safetensors")
             added.add_argument(
-                "--plugin", action="append", default=[], help="a module with your own components"
+                "--plugin", action="append", default=[], metavar="MODULE", help="import your own components"
             )
         if json:
             added.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
@@ -37,7 +38,11 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--calibrated", action="store_true", help="the scores are log-likelihood ratios")
     enroll = command("enroll", "enrolment", "create a model file, or add speakers to one")
     enroll.add_argument(
-        "path", type=Path, help="a manifest, a folder per speaker or, with --speaker, their takes"
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="path",
+        help="a manifest, or a folder of speakers' folders; with --speaker, files and folders of takes",
     )
     setup = enroll.add_mutually_exclusive_group()
     setup.add_argument(
@@ -46,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     setup.add_argument(
         "--from", type=Path, dest="run", metavar="RUN_DIR", help="reuse a background and threshold"
     )
-    enroll.add_argument("--speaker", help="PATH is a file or a folder of this speaker's takes")
+    enroll.add_argument("--speaker", help="whose takes the paths are")
     enroll.add_argument("--phrase", help="the password that those takes say")
     enroll.add_argument(
         "--false-accept", type=float, metavar="RATE", help="for the threshold (default: 0.01)"
@@ -80,13 +85,24 @@ def _import_quickly(name: str) -> ModuleType:
         gc.enable()
 
 
+def _import_plugin(name: str) -> None:
+    if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
+        raise InputError(f"--plugin {name}: give a module's name as in an import, not a file's")
+    try:
+        importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise InputError(f"--plugin {name}: {error}; install it, or put its folder on PYTHONPATH") from None
+
+
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = {"command": "run", "module": "run", "argv": argv[1:]}
     options = arguments if argv[:1] == ["run"] else vars(_parser().parse_args(argv))
     try:
         for plugin in options.pop("plugin", []):
-            importlib.import_module(plugin)
+            _import_plugin(plugin)
         module = _import_quickly(f"spkrec.cli.{options.pop('module')}")
         return getattr(module, str(options.pop("command")))(**options)
     except (InputError, OSError, ModuleNotFoundError) as error:

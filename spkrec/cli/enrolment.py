@@ -8,7 +8,7 @@ from pathlib import Path
 
 from spkrec import storage
 from spkrec.data.corpus import read_recordings
-from spkrec.data.tree import SUFFIXES
+from spkrec.data.tree import media_files
 from spkrec.errors import InputError
 from spkrec.recognizer import Match, Recognizer
 from spkrec.scoring import Decision
@@ -16,7 +16,7 @@ from spkrec.scoring import Decision
 
 def enroll(
     model_file: Path,
-    path: Path,
+    paths: list[Path],
     experiment: str | None,
     run: Path | None,
     speaker: str | None,
@@ -26,29 +26,33 @@ def enroll(
 ) -> int:
     if phrase is not None and speaker is None:
         raise InputError("--phrase needs --speaker")
+    if len(paths) > 1 and speaker is None:
+        raise InputError("several paths need --speaker; else give one manifest or one folder of speakers")
     if false_accept is not None:
         Decision(false_accept=false_accept)  # refuses an impossible rate before any work
+    source = paths[0] if speaker is None else {(speaker, phrase): _takes(paths)}
+    phrases = any(row.phrase for row in read_recordings(paths[0])) if speaker is None else phrase
     asked = Recognizer.from_run(run) if run else Recognizer(experiment) if experiment else None
     with storage.lock(model_file):
-        if model_file.exists():
-            recognizer = Recognizer.load(model_file)
-            if asked and not recognizer.system.same_setup(asked.system):
-                raise InputError(f"{model_file} has another set-up; leave the option out, or use a new file")
-        else:
-            phrases = phrase if speaker else any(row.phrase for row in read_recordings(path))
+        if not model_file.exists():
             recognizer = asked or Recognizer("password" if phrases else "speaker")
+        else:
+            recognizer = Recognizer.load(model_file)
+            if asked and not recognizer.system.has_setup(asked.system):
+                raise InputError(
+                    f"{model_file} has another set-up or background; "
+                    f"leave out {'--from' if run else '--experiment'}, or enrol into a new file"
+                )
         decision = recognizer.system.decision
         decision.false_accept = false_accept or decision.false_accept or Decision.false_accept
-        recognizer.enroll({(speaker, phrase): _takes(path)} if speaker else path, replace_existing=replace)
+        recognizer.enroll(source, replace_existing=replace)  # type: ignore[arg-type]
         recognizer.save(model_file)
     _print_state(model_file, recognizer)
     return 0
 
 
-def _takes(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return sorted(p for p in path.rglob("*") if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+def _takes(paths: list[Path]) -> list[Path]:
+    return [take for path in paths for take in (media_files(path) if path.is_dir() else [path])]
 
 
 def remove(model_file: Path, speaker: str, phrase: str | None) -> int:
@@ -58,11 +62,15 @@ def remove(model_file: Path, speaker: str, phrase: str | None) -> int:
     return 0
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" + "s" * (number != 1)
+
+
 def _print_state(model_file: Path, recognizer: Recognizer) -> None:
     system, entries = recognizer.system, recognizer.entries
-    passwords = f", {len(entries)} passwords" if any(phrase for _, phrase in entries) else ""
+    passwords = f", {_count(len(entries), 'password')}" if any(phrase for _, phrase in entries) else ""
     corpus = " (synthetic corpus)" if system.synthetic else ""
-    print(f"{model_file}: {len({speaker for speaker, _ in entries})} speakers{passwords}{corpus}")
+    print(f"{model_file}: {_count(len({speaker for speaker, _ in entries}), 'speaker')}{passwords}{corpus}")
     if system.decision.threshold() is None:
         print(f"no threshold, so verify accepts nobody: {system.no_threshold}")
     else:
@@ -80,10 +88,8 @@ def identify(model_file: Path, files: list[str], closed_set: bool, as_json: bool
     recognizer = Recognizer.load(model_file)
     matches = recognizer.identify(files, closed_set=closed_set)
     if recognizer.system.decision.threshold() is None and not closed_set:
-        print(
-            f"note: no threshold, so strangers get a name too: {recognizer.system.no_threshold}",
-            file=sys.stderr,
-        )
+        cause = recognizer.system.no_threshold
+        print(f"note: no threshold, so strangers get a name too: {cause}", file=sys.stderr)
     if as_json:
         print(json.dumps([dataclasses.asdict(match) for match in matches], indent=2))
     else:
@@ -107,7 +113,9 @@ def info(model_file: Path, as_json: bool) -> int:
     if system.takes:
         parts["enrolment features (not exported)"] = sum(t.nbytes for t in system.takes.tensors().values())
     if as_json:
-        facts = {"setup": system.spec(), "entries": system.entries, "threshold": system.decision.threshold()}
+        limit = system.decision.threshold()
+        threshold = None if limit is None else system.decision.report(limit)
+        facts = {"setup": system.spec(), "entries": system.entries, "threshold": threshold}
         sizes = {"bytes": parts, "file_bytes": model_file.stat().st_size, "synthetic": system.synthetic}
         print(json.dumps(facts | sizes, indent=2))
         return 0

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 def read_tree(root: Path) -> list[Recording]:
     recordings, loose, used = [], [], set()
-    for path in _media_files(root, frozenset()):
+    for path in media_files(root):
         name = os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
         *folders, _ = name.split("/")
         if folders:
@@ -46,12 +46,12 @@ def _visible(folder: Path) -> list[Path]:
         raise InputError(f"{folder}: it cannot be listed ({error.strerror})") from error
 
 
-def _media_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+def media_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Links are followed, except back to a folder `above`."""
     if (real := folder.resolve()) in above:
         return
     for path in _visible(folder):
         if path.is_dir():
-            yield from _media_files(path, above | {real})
+            yield from media_files(path, above | {real})
         elif path.suffix.lower() in SUFFIXES:
             yield path

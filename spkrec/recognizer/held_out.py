@@ -3,11 +3,12 @@
 import copy
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import torch
 
-from spkrec.batch import Scores
+from spkrec.batch import Batch, Scores, Stream
 from spkrec.data.recording import Entry
 from spkrec.data.takes import Take, Takes
 from spkrec.models import Model
@@ -17,22 +18,42 @@ from spkrec.scoring.decision import MIN_IMPOSTORS, Evidence
 
 FOLDS = 3
 SPEECH_SECONDS = 2.0  # long takes are cut to this: impostors' scores spread most on short ones
-MAX_TRIALS = 200_000  # in a fold
+MAX_PIECES = 10  # of a take
+MAX_TRIALS = 200_000  # in a fold, counting a take once
 
 
-def score_by_kind(
-    model: Model, entries: Sequence[Entry], people: Sequence[str], tests: Takes, device: torch.device
+def is_genuine(take: Take) -> bool:
+    """False for takes with edited video, which set a gate and train nothing."""
+    return take.variant in ("", "copy")
+
+
+def _pieces(model: Model, batch: Batch) -> Iterator[Batch]:
+    """The start of every take, then further whole pieces of the long ones."""
+    sizes = {name: max(round(SPEECH_SECONDS / frame_period(s)), 1) for name, s in batch.streams.items()}
+    read = model.read(batch)
+    counts = (read.lengths // max(round(SPEECH_SECONDS / frame_period(read)), 1)).clamp(1, MAX_PIECES)
+
+    def piece(stream: Stream, size: int, number: int) -> Stream:
+        start = (stream.lengths - size).clamp(0, number * size)[:, None]  # a short stream repeats its end
+        steps = torch.arange(stream.times.shape[1], device=start.device)
+        return stream.keep_frames((steps >= start) & (steps < stream.lengths[:, None])).head(size)
+
+    batch = replace(batch, streams={n: s.head(MAX_PIECES * sizes[n]) for n, s in batch.streams.items()})
+    for number in range(int(counts.max())):
+        long = batch.select((counts > number).nonzero()[:, 0])
+        yield replace(long, streams={n: piece(s, sizes[n], number) for n, s in long.streams.items()})
+
+
+def _score_by_kind(
+    model: Model, enrolled: Takes, entries: Sequence[Entry], tests: Takes, device: torch.device
 ) -> dict[str, Scores]:
     """Every test against every entry. Copies through other channels are kinds of their own."""
     parts, order = [], []
-    for batch in tests.batches(device):
-        if entries[0][1] is None:
-            batch = batch.map(
-                lambda stream: stream.head(max(round(SPEECH_SECONDS / frame_period(stream)), 1))
-            )
-        parts.append(model(batch).map(torch.Tensor.cpu))
-        order += [tests.rows[row] for row in batch.labels.tolist()]
-    scores = Scores.concatenate(parts)
+    for whole in tests.batches(device):
+        for batch in _pieces(model, whole) if entries[0][1] is None else [whole]:
+            parts.append(model(batch).map(torch.Tensor.cpu))
+            order += [tests.rows[row] for row in batch.labels.tolist()]
+    scores, person = Scores.concatenate(parts), {take.entry: take.person for take in enrolled.rows}
 
     def same(tested: list, claimed: Sequence) -> torch.Tensor:
         numbers = {value: number for number, value in enumerate({*tested, *claimed})}
@@ -40,7 +61,7 @@ def score_by_kind(
             [numbers[v] for v in claimed]
         )
 
-    speaker = same([take.person for take in order], people)
+    speaker = same([take.person for take in order], [person[entry] for entry in entries])
     phrase = same([take.phrase for take in order], [entry[1] for entry in entries])
     kinds = {
         "target": speaker & phrase,
@@ -56,6 +77,17 @@ def score_by_kind(
         else:
             masks[variant] = rows.expand_as(speaker)
     return {kind: scores.map(operator.itemgetter(mask)) for kind, mask in masks.items() if mask.any()}
+
+
+def score_dev(
+    model: Model, enrolled: Takes, entries: Sequence[Entry], dev: Takes, device: torch.device
+) -> Evidence:
+    """Evidence from a dev split, less any recording that was also enrolled."""
+    used = {take.origin for take in enrolled.rows}
+    dev = dev.where(lambda take: take.origin not in used)
+    return Evidence(
+        _score_by_kind(model, enrolled, entries, dev, device) if dev.rows else {}, len(dev.people())
+    )
 
 
 def _held_out(takes: Takes, absent: set[str], fold: int, folds: int, targets: bool) -> set[str]:
@@ -91,7 +123,7 @@ def cross_validate(
     background was fitted on, if it is at hand; it is fitted again whenever it holds a fold's tests.
     """
     impostors, extra = takes.people(), Takes([], [])
-    if len(impostors) < MIN_IMPOSTORS and background and background.people() - impostors:
+    if background and len(impostors) < MIN_IMPOSTORS <= len(background.people() - impostors):
         impostors = background.people() - impostors
         extra = background.where(lambda take: take.person in impostors)
     people = sorted(impostors) if len(impostors) >= MIN_IMPOSTORS else []
@@ -102,7 +134,7 @@ def cross_validate(
         held = _held_out(takes, absent, fold, min(folds, FOLDS), targets)
 
         def trains(take: Take, absent: set[str] = absent, held: set[str] = held) -> bool:
-            return take.person not in absent and take.origin not in held and take.variant in ("", "copy")
+            return take.person not in absent and take.origin not in held and is_genuine(take)
 
         def tested(take: Take, absent: set[str] = absent, held: set[str] = held) -> bool:
             return take.person in absent or take.origin in held
@@ -117,12 +149,7 @@ def cross_validate(
             trial.fit_background(rest.batches(device, rest.entries()), driver)
         trial.enroll(enrolled.batches(device, entries), driver)
         sample = set(sorted({take.origin for take in tests.rows})[: max(MAX_TRIALS // len(entries), 200)])
-        person = {take.entry: take.person for take in enrolled.rows}
         tests = tests.where(lambda take, sample=sample: take.origin in sample)  # type: ignore[misc]
-        for kind, scores in score_by_kind(
-            trial, entries, [person[e] for e in entries], tests, device
-        ).items():
+        for kind, scores in _score_by_kind(trial, enrolled, entries, tests, device).items():
             found[kind].append(scores)
-    return Evidence(
-        {kind: Scores.concatenate(parts) for kind, parts in found.items()}, len(people) or len(impostors) - 1
-    )
+    return Evidence({kind: Scores.concatenate(parts) for kind, parts in found.items()}, len(impostors))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -14,6 +15,8 @@ RATES = 10 ** (-torch.arange(181, dtype=torch.float64) / 20)  # thresholds are s
 MIN_IMPOSTORS = 5  # people
 FEW_SPEAKERS = 30  # with this many impostors the rate aimed at is half the rate stated
 
+Value = TypeVar("Value", Tensor, float)
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -21,6 +24,10 @@ class Evidence:
 
     scores: dict[str, Scores]  # by kind of trial
     impostors: int  # people
+
+    @property
+    def impostor_trials(self) -> int:
+        return sum(int(s.valid.sum()) for kind, s in self.scores.items() if kind.startswith("impostor"))
 
 
 def thresholds_by_rate(scores: Tensor) -> Tensor:
@@ -54,16 +61,22 @@ class Decision(Component):
 
     def shortfall(self, evidence: Evidence) -> str | None:
         """Why this evidence cannot support the false-accept rate, if it cannot."""
-        trials = sum(int(s.valid.sum()) for kind, s in evidence.scores.items() if kind.startswith("impostor"))
-        needed = math.ceil(1 / (self.false_accept or 1))
-        if evidence.impostors >= MIN_IMPOSTORS and trials >= needed:
-            return None
-        return (
-            f"a false-accept rate of {self.false_accept} needs {needed} impostor trials from {MIN_IMPOSTORS} "
-            f"speakers, and the data give {trials} from {evidence.impostors}"
-        )
+        if evidence.impostors < MIN_IMPOSTORS:
+            return (
+                f"finding one takes {MIN_IMPOSTORS} speakers, not {evidence.impostors}; "
+                "enrol more, add background rows to the manifest, or start --from a run"
+            )
+        if evidence.impostor_trials < (needed := math.ceil(1 / (self.false_accept or 1))):
+            return (
+                f"a false-accept rate of {self.false_accept} needs {needed} impostor trials, and the data "
+                f"give {evidence.impostor_trials}; enrol more takes or speakers, or allow a higher rate"
+            )
+        return None
 
-    def fit(self, evidence: Evidence, into: Buffers) -> None:
+    def can_use(self, evidence: Evidence) -> bool:
+        return not self.shortfall(evidence) and (not self.calibrate or "target" in evidence.scores)
+
+    def fit(self, evidence: Evidence) -> None:
         def curve(values: list[Tensor]) -> Tensor | None:
             """The strictest over kinds of trial, so that the rate holds for each."""
             curves = [thresholds_by_rate(v[v.isfinite()]) for v in values if v.isfinite().sum() >= 2]
@@ -75,7 +88,7 @@ class Decision(Component):
             ]
             return [s.parts[name][s.valid] for s in chosen]
 
-        into.clear()
+        self.own.clear()
         wrong = [
             s.value for kind, s in evidence.scores.items() if kind.startswith(("impostor", "target_wrong"))
         ]
@@ -87,11 +100,12 @@ class Decision(Component):
             # Trials of one speaker are far from independent, so few speakers call for a margin.
             steps = round(20 * math.log10(1 + FEW_SPEAKERS / evidence.impostors))
             curves["score"] = scores[(torch.arange(len(RATES)) + steps).clamp(max=len(RATES) - 1)]
-        into.set(**{name: values for name, values in curves.items() if values is not None})
+            self.own.set(trials=torch.tensor(evidence.impostor_trials))
+        self.own.set(**{name: values for name, values in curves.items() if values is not None})
         if self.calibrate and "target" in evidence.scores and wrong:
             targets, others = evidence.scores["target"].value, torch.cat(wrong)
             line = fit_linear_calibration(targets[targets.isfinite()].cpu(), others[others.isfinite()].cpu())
-            into.set(calibration=torch.tensor(line, dtype=torch.float64))
+            self.own.set(calibration=torch.tensor(line, dtype=torch.float64))
 
     def inherit(self) -> None:
         """Treat what was found so far as given, for a system that starts again with other speakers."""
@@ -99,6 +113,10 @@ class Decision(Component):
             stricter = name in self.given and name != "calibration"
             self.given.set(**{name: torch.maximum(values, self.given[name]) if stricter else values})
         self.own.clear()
+
+    def forget(self) -> None:
+        self.own.clear()
+        self.given.clear()
 
     def _limit(self, name: str, rate: float) -> float | None:
         return max(
@@ -109,7 +127,7 @@ class Decision(Component):
     def calibrated(self) -> bool:
         return "calibration" in self.own or "calibration" in self.given
 
-    def report(self, score: Tensor) -> Tensor:
+    def report(self, score: Value) -> Value:
         """A model's score as users see it: a log-likelihood ratio, if calibrated."""
         if not self.calibrated:
             return score
@@ -118,7 +136,12 @@ class Decision(Component):
 
     def threshold(self, tried: int = 1) -> float | None:
         """On the model's scale. The best of `tried` entries has that many chances, so it must clear more."""
-        return self._limit("score", self.false_accept / tried) if self.false_accept else None
+        trials = max(
+            (int(found["trials"]) for found in (self.given, self.own) if "trials" in found), default=0
+        )
+        if not self.false_accept or trials < 1 / self.false_accept:
+            return None
+        return self._limit("score", self.false_accept / tried)
 
     def gates(self, scores: Scores) -> dict[str, Tensor]:
         """Which trials pass each gate. NaN marks a part not in use; one with no threshold passes nothing."""

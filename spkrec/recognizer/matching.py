@@ -1,0 +1,88 @@
+"""The answer for a recording: its best entry, and whether that is good enough."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from spkrec.batch import Scores
+from spkrec.data.recording import Recording
+from spkrec.data.speech import why_not_speech
+from spkrec.recognizer.system import System
+
+GATE_REASONS = {
+    "speaker_score": "the voice is too unlike the speaker's",
+    "sync_score": "the lips do not follow the sound",
+}
+
+
+@dataclass(frozen=True)
+class Match:
+    """The answer for one recording. It is true only if the recording was accepted."""
+
+    path: str
+    speaker: str | None  # from `identify`, None means unknown
+    phrase: str | None
+    score: float | None  # None if the recording cannot be scored
+    threshold: float | None
+    accepted: bool
+    reason: str | None = None  # why not
+    parts: dict[str, float] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return self.accepted
+
+
+class SpeechCheck:
+    """Listens to waveforms as an extractor decodes them, and notes those that are not speech."""
+
+    def __init__(self) -> None:
+        self._faults: dict[int, str | None] = {}
+
+    def __call__(self, row: Recording, waveform: Tensor, rate: int) -> None:
+        if id(row.source) not in self._faults:  # copies through other channels share their source
+            self._faults[id(row.source)] = why_not_speech(waveform, rate)
+
+    def fault(self, row: Recording) -> str | None:
+        return self._faults.get(id(row.source))
+
+
+@torch.no_grad()
+def best_matches(system: System, rows: Sequence[Recording], entries: Sequence[int]) -> list[Match]:
+    """Each recording against the best of these entries."""
+    check, matches = SpeechCheck(), {}
+    with system.listing_faults(rows):
+        takes = system.features(rows, extractor=system.extractor(inspect=check))
+    for batch in takes.batches(system.device):
+        pairs = torch.cartesian_prod(torch.arange(len(batch)), torch.tensor(entries, dtype=torch.long))
+        scores = system.model(batch, pairs.to(system.device)).map(lambda v: v.view(-1, len(entries)).cpu())
+        lengths = system.model.read(batch).lengths.tolist()
+        for place, row in enumerate(batch.labels.tolist()):
+            fault = check.fault(rows[row])
+            if not fault and lengths[place] < system.min_frames:
+                fault = f"too little speech: {lengths[place]} frames, and {system.min_frames} are needed"
+            own = scores.map(operator.itemgetter(place))
+            matches[row] = _judge(system, rows[row].name, own, entries, fault)
+    return [matches[row] for row in range(len(rows))]
+
+
+def _judge(system: System, name: str, scores: Scores, entries: Sequence[int], fault: str | None) -> Match:
+    """`scores` are one recording's, (entries,)."""
+    decision, best = system.decision, int(scores.value.argmax())
+    scores, entry = scores.map(operator.itemgetter(best)), system.entries[entries[best]]
+    limit = decision.threshold(len(entries))
+    threshold = None if limit is None else decision.report(limit)
+    if fault or not scores.valid:
+        needs = ", or lacks moving video" if system.watches else ""
+        return Match(name, *entry, None, threshold, False, fault or f"it is too short for the model{needs}")
+    accepted, reason = bool(decision.accepts(scores, len(entries))), None
+    if limit is None:
+        reason = f"no threshold: {system.no_threshold}"
+    elif not accepted:
+        closed = [GATE_REASONS[gate] for gate, passed in decision.gates(scores).items() if not passed]
+        reason = closed[0] if scores.value > limit else "the score is below the threshold"
+    parts = {part: float(value) for part, value in scores.parts.items() if math.isfinite(value)}
+    return Match(name, *entry, decision.report(float(scores.value)), threshold, accepted, reason, parts)
