@@ -45,17 +45,18 @@ class Normalized(Composite):
     def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
         super().fit_background(data, driver)
         speakers = label_speakers(data)
-        if len(speakers.unique()) < 3:
-            raise InputError(
-                "score normalisation needs a cohort of at least 3 speakers; add a background split"
-            )
+        self.background.clear()
+        if self.cohort is not None:
+            self.cohort = copy.deepcopy(self.model)
+            self.cohort.keep(speakers[:0])
+        if len(speakers.unique()) < MIN_COHORT:
+            return
         chosen = ranks_within(speakers).argsort(stable=True)[: self.cohort_size]  # as many people as possible
         places = torch.full_like(speakers, -1).scatter(0, chosen, torch.arange(len(chosen)).to(chosen))
 
         def members(batch: Batch) -> Batch:
-            return replace(batch, labels=places[batch.labels]).select(
-                (places[batch.labels] >= 0).nonzero()[:, 0]
-            )
+            labels = places[batch.labels]
+            return replace(batch, labels=labels).select((labels >= 0).nonzero()[:, 0])
 
         cohort = Mapped(
             [index for index, batch in enumerate(data) if len(members(batch))], lambda i: members(data[i])
