@@ -31,7 +31,7 @@ decision:
 
 metric: accuracy  # what a sweep plots, and a search optimises
 p_target: 0.01  # the prior of the detection costs
-figures: true  # DET curves and score histograms
+figures: true  # DET curves, score histograms, and PNG copies of the pictures
 cache_dir: ${oc.env:SPKREC_CACHE,.spkrec-cache}
 
 hydra:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +37,11 @@ class Extractor:
     def __call__(self, recordings: Sequence[Recording], probes: Sequence[Probe], copies: int = 0) -> Takes:
         """The last `copies` rows are copies through other channels. Every bad file is reported at once."""
         channels = {id(r.channel): r.channel for r in recordings if r.channel is not None}
-        channel_keys = {key: channel.spec() for key, channel in channels.items()}
+        # What cannot change a take is left out, so that seeds and matched enrolments share features.
+        specs = {key: replace(channel, noisy_enrolment=False).spec() for key, channel in channels.items()}
+        noisy = {key for key, spec in specs.items() if spec["snr_db"] is not None}
         sounds = [
-            digest(p.digest, channel_keys.get(id(r.channel)), r.seed)
+            digest(p.digest, specs.get(id(r.channel)), r.seed if id(r.channel) in noisy else 0)
             for r, p in zip(recordings, probes, strict=True)
         ]
         sights = [
@@ -118,6 +120,15 @@ class Extractor:
                 front_end.missing() if video is None else front_end(*(part.to(self.device) for part in video))
             )
         return Stream(*(tensor.cpu() for tensor in stream))
+
+
+def undecodable(recordings: Sequence[Recording], sample_rate: int) -> list[str]:
+    """What is wrong with each recording that cannot be heard."""
+    try:
+        _in_parallel(lambda recording: len(read_audio(recording, sample_rate)), recordings)
+    except ExceptionGroup as group:
+        return [str(error) for error in group.exceptions]
+    return []
 
 
 def _group(order: list[int], probes: Sequence[Probe]) -> Iterator[list[int]]:

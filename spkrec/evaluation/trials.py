@@ -27,29 +27,28 @@ def score_trials(
     progress: Callable[[Sequence[Batch]], Iterable[Batch]] = iter,
 ) -> pl.DataFrame:
     """A row per trial: the `listed` ones only, or every test against everything enrolled."""
-    places = {entry: place for place, entry in enumerate(system.entries)}
-    wanted = (
-        None if listed is None else torch.tensor([(i, places[entry], target) for entry, i, target in listed])
+    entries, targets = len(system.entries), None
+    if listed is None:
+        recordings, claims = np.divmod(np.arange(len(tests) * entries), entries)
+    else:
+        places = {entry: place for place, entry in enumerate(system.entries)}
+        recordings = np.array([test for _, test, _ in listed])
+        claims = np.array([places[entry] for entry, _, _ in listed])
+        targets = np.array([target for _, _, target in listed], dtype=bool)
+    by_test = np.split(
+        recordings.argsort(stable=True), np.bincount(recordings, minlength=len(tests)).cumsum()
     )
-    parts, keys = [], []
+    parts, scored = [], []
     for batch in progress(takes.batches(system.device)):
-        rows = batch.labels.cpu()
-        if wanted is None:
-            pairs = torch.cartesian_prod(torch.arange(len(rows)), torch.arange(len(places)))
-            keys.append(rows[pairs[:, 0]] * len(places) + pairs[:, 1])
-        else:
-            inside = torch.full((len(tests),), -1).scatter(0, rows, torch.arange(len(rows)))[wanted[:, 0]]
-            keys.append((inside >= 0).nonzero()[:, 0])
-            pairs = torch.stack([inside[keys[-1]], wanted[keys[-1], 1]], 1)
-        if len(pairs):
+        trials = [by_test[test] for test in batch.labels.tolist()]
+        rows = np.repeat(np.arange(len(trials)), list(map(len, trials)))
+        scored.append(np.concatenate(trials))
+        if len(rows):
+            pairs = torch.from_numpy(np.stack([rows, claims[scored[-1]]], 1))
             parts.append(system.model(batch, pairs.to(system.device)).map(torch.Tensor.cpu))
-    order = torch.cat(keys).argsort()
+    order = torch.from_numpy(np.concatenate(scored).argsort())
     scores = Scores.concatenate(parts).map(lambda values: values[order])
-    if wanted is None:
-        return _table(system, tests, *np.divmod(np.arange(len(order)), len(places)), scores, None)
-    return _table(
-        system, tests, wanted[:, 0].numpy(), wanted[:, 1].numpy(), scores, wanted[:, 2].bool().numpy()
-    )
+    return _table(system, tests, recordings, claims, scores, targets)
 
 
 def _table(

@@ -11,12 +11,12 @@ from spkrec.batch import Recordings
 from spkrec.errors import InputError
 from spkrec.files import digest, source_digest
 from spkrec.functional.mixture import Mixture
-from spkrec.models import Projected
+from spkrec.models.composite import Transformed
 from spkrec.models.mixtures import MixtureTraining, load_mixture
 from spkrec.models.stages import Stage, plain_loop
 from spkrec.recognizer import System
 from spkrec.reporting.job import JobLog
-from spkrec.training.loop import external_rank, fit
+from spkrec.training.loop import fit
 from spkrec.training.settings import Hardware
 
 
@@ -30,13 +30,8 @@ class LightningDriver:
         given: dict[str, Mixture],
     ) -> None:
         """`given` holds background mixtures, by stream, that stand in for training one."""
-        self.hardware, self.device, self.cache_dir, self.log, self.given = (
-            hardware,
-            device,
-            cache_dir,
-            log,
-            given,
-        )
+        self.hardware, self.device, self.cache_dir = hardware, device, cache_dir
+        self.log, self.given = log, given
         self.names: Counter[str] = Counter()
 
     def __call__(self, stage: Stage, data: Recordings) -> None:
@@ -44,14 +39,15 @@ class LightningDriver:
         name = f"background_{stage.name}" if stage.reuse_key else stage.name
         self.names[name] += 1
         name += f"_{self.names[name]}" if self.names[name] > 1 else ""  # so that no two curves merge
-        for step, values in enumerate(curves):
-            for key, value in values.items() if self.log else ():
-                self.log.scalar(f"{name}/{key}", value, step)  # type: ignore[union-attr]
+        if self.log:
+            for step, values in enumerate(curves):
+                for key, value in values.items():
+                    self.log.scalar(f"{name}/{key}", value, step)
 
     def unlogged(self, stage: Stage, data: Recordings) -> None:
         """The driver of the throwaway models that find thresholds."""
         if stage.reuse_key:
-            self._train(stage, data, Hardware(self.hardware.accelerator, self.hardware.threads))
+            self._train(stage, data, self.hardware.alone())
         else:
             plain_loop(stage, data)
 
@@ -61,25 +57,24 @@ class LightningDriver:
             return fit(stage, data, self.device, hardware, None)
         if isinstance(stage, MixtureTraining) and stage.stream in self.given:
             mixture = self.given[stage.stream].to(self.device)
-            if len(mixture.weights) != stage.schedule[-1]:
-                raise InputError(
-                    f"the given background has {len(mixture.weights)} components; set model.components"
-                )
+            if (size := len(mixture.weights)) != stage.schedule[-1]:
+                raise InputError(f"the given background has {size} components; set model.components={size}")
             stage.restore({"position": stage.steps, **vars(mixture[None])})
             return []
         checkpoint = (
             self.cache_dir / "backgrounds" / f"{digest(stage.reuse_key, fingerprint, source_digest())}.pt"
         )
         checkpoint.parent.mkdir(parents=True, exist_ok=True)
-        # A job that needs the same mixture waits here, and then finds it finished.
-        with FileLock(checkpoint.with_suffix(".lock")) if external_rank(hardware) is None else nullcontext():
+        # A job that needs the same mixture waits here, and then finds it finished. Launched ranks
+        # take no lock: the others would time out while the first one waited.
+        with FileLock(checkpoint.with_suffix(".lock")) if not hardware.launched else nullcontext():
             return fit(stage, data, self.device, hardware, checkpoint)
 
 
 def given_backgrounds(source: System, system: System) -> dict[str, Mixture]:
     """The UBMs of `source`, by stream, once it is sure that `system` has the same features."""
     found = {m.stream: load_mixture(m.background) for m in source.model.models() if "means" in m.background}
-    if not found or any(isinstance(model, Projected) for model in source.model.models()):
+    if not found or any(isinstance(model, Transformed) for model in source.model.models()):
         raise InputError("the given background holds no UBM of plain features")
     if not system.needs("background_settings"):
         raise InputError("this model has no background to be given")

@@ -2,6 +2,8 @@
 
 import dataclasses
 import logging
+import pickle
+import signal
 import time
 import warnings
 from collections.abc import Iterator
@@ -17,15 +19,18 @@ from lightning.pytorch.plugins.environments import (
     TorchElasticEnvironment,
 )
 from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import Tensor
 
 from spkrec.batch import Mapped, Recordings
 from spkrec.files import atomic
 from spkrec.models.stages import Stage, StatisticsStage
 from spkrec.training.progress import track
+from spkrec.training.ranks import launcher
 from spkrec.training.settings import Hardware
 
 CHECKPOINT_SECONDS = 2.0
+LIGHTNING_LOGS = [logging.getLogger(f"lightning.{package}") for package in ("pytorch", "fabric")]
 Curves = list[dict[str, float]]  # what each step logged
 
 
@@ -42,7 +47,7 @@ class StageModule(LightningModule):
         """A stage that has an optimiser steps it itself."""
 
     def train_dataloader(self) -> Any:
-        steps = range(len(self.curves), self.stage.steps)
+        steps = range(len(self.curves), 0 if self.stage.done else self.stage.steps)
         return track(self.stage.name, steps) if self.trainer.is_global_zero else iter(steps)
 
     def resume(self, device: torch.device) -> None:
@@ -55,8 +60,13 @@ class StageModule(LightningModule):
         self.saved_at = time.monotonic()
         if self.trainer.world_size > 1:
             torch.set_num_threads(self.threads)
-            state = self.stage.state().items()
-            self.stage.restore({k: v.to(self.device) if isinstance(v, Tensor) else v for k, v in state})
+            # Ranks may have read the checkpoint at different moments, and must take the same steps.
+            state, self.curves = self.trainer.strategy.broadcast((self.state_on("cpu"), self.curves))
+            self.stage.restore(state)
+            self.stage.restore(self.state_on(self.device))
+
+    def state_on(self, device: torch.device | str) -> dict[str, Any]:
+        return {k: v.to(device) if isinstance(v, Tensor) else v for k, v in self.stage.state().items()}
 
     def training_step(self, *_: Any) -> None:
         with torch.no_grad():
@@ -86,64 +96,68 @@ class _SummedStatistics(DDPStrategy):
         """There are no gradients to average, and DistributedDataParallel refuses a module without any."""
 
 
-def external_rank(hardware: Hardware) -> int | None:
-    """This process's rank, if torchrun or srun started every rank of the job."""
-    for environment in (TorchElasticEnvironment, SLURMEnvironment) if hardware.ranks > 1 else ():
-        if environment.detect() and environment().world_size() > 1:
-            return environment().global_rank()
-    return None
+def _silence() -> None:
+    warnings.filterwarnings("ignore", module="lightning")
+    for log in LIGHTNING_LOGS:
+        log.setLevel(logging.ERROR)
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    logs = [logging.getLogger(f"lightning.{package}") for package in ("pytorch", "fabric")]
-    levels = [log.level for log in logs]
+    levels = [log.level for log in LIGHTNING_LOGS]
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="lightning")
         try:
-            for log in logs:
-                log.setLevel(logging.ERROR)
+            _silence()
             yield
         finally:
-            for log, level in zip(logs, levels, strict=True):
+            for log, level in zip(LIGHTNING_LOGS, levels, strict=True):
                 log.setLevel(level)
 
 
-class _QuietInRanks(StageModule):
-    """Spawned ranks start with fresh logging, and unpickle this before Lightning speaks."""
+class _Spawned(StageModule):
+    """The module as it is sent to new processes."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        # As bytes: torch would share each tensor through an open file, and a large corpus has thousands.
+        return super().__getstate__() | {"data": pickle.dumps(self.data)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        warnings.filterwarnings("ignore", module="lightning")
-        for package in ("pytorch", "fabric"):
-            logging.getLogger(f"lightning.{package}").setLevel(logging.ERROR)
+        super().__setstate__(state | {"data": pickle.loads(state["data"])})
+        _silence()  # a new process has fresh logging, and gets here before Lightning speaks
+
+
+def _placement(hardware: Hardware) -> dict[str, Any]:
+    """The environment is always named, or Lightning would take a job under SLURM for one rank of many."""
+    if hardware.ranks == 1:
+        return {"devices": 1, "plugins": LightningEnvironment()}
+    if not hardware.launched:
+        # Spawned, since the default launcher would replay the whole sweep on every rank.
+        strategy = _SummedStatistics(start_method="spawn")
+        return {"devices": hardware.devices, "plugins": LightningEnvironment(), "strategy": strategy}
+    cluster = SLURMEnvironment(auto_requeue=False) if launcher() == "srun" else TorchElasticEnvironment()
+    shape = {"devices": hardware.devices, "num_nodes": hardware.num_nodes}
+    return {**shape, "plugins": cluster, "strategy": _SummedStatistics()}
 
 
 def fit(
     stage: Stage, data: Recordings, device: torch.device, hardware: Hardware, checkpoint: Path | None
 ) -> Curves:
-    """Finish `stage`, from its checkpoint if it has one. Only a stage with a checkpoint runs on many ranks."""
-    together = checkpoint is not None and hardware.ranks > 1
-    threads = hardware.threads or max(torch.get_num_threads() // hardware.devices, 1)
-    module = (_QuietInRanks if together else StageModule)(stage, data, checkpoint, threads)
+    """Finish `stage`, from its checkpoint if it has one. Only such a stage runs on many ranks."""
+    hardware = hardware if checkpoint else hardware.alone()
+    spawned = hardware.ranks > 1 and not hardware.launched
+    threads = hardware.threads or max(torch.get_num_threads() // (hardware.devices if spawned else 1), 1)
+    module = (_Spawned if spawned else StageModule)(stage, data, checkpoint, threads)
     module.resume(device)
-    if stage.done:
+    if stage.done and not hardware.launched:  # launched ranks always meet, or one might wait in vain
         return module.curves
-    options: dict[str, Any] = {"devices": 1, "plugins": [LightningEnvironment()]}
-    if together and external_rank(hardware) is None:
-        # Spawned, since the default launcher would replay the whole sweep on every rank.
-        options |= {"devices": hardware.devices, "strategy": _SummedStatistics(start_method="spawn")}
-    elif together:
-        options = {
-            "devices": hardware.devices,
-            "num_nodes": hardware.num_nodes,
-            "strategy": _SummedStatistics(),
-        }
+    options: dict[str, Any] = {"max_epochs": 1, "barebones": True, "use_distributed_sampler": False}
     with _quiet():
-        trainer = Trainer(
-            accelerator=device.type, max_epochs=1, barebones=True, use_distributed_sampler=False, **options
-        )
-        trainer.fit(module)
-    if not stage.done:  # it ran in spawned ranks
+        try:
+            Trainer(accelerator=device.type, **options, **_placement(hardware)).fit(module)
+        except SIGTERMException:  # which would exit with the status of success
+            raise SystemExit(128 + signal.SIGTERM) from None
+    if spawned:
         module.resume(device)
+    elif hardware.launched:
+        stage.restore(module.state_on(device))
     return module.curves

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import torch
 
 from spkrec.data.recording import Corpus, Probe, Recording
 from spkrec.data.takes import Takes
@@ -18,28 +17,25 @@ from spkrec.evaluation.results import evaluate
 from spkrec.evaluation.score_files import write_scores
 from spkrec.evaluation.trials import own_claims, score_trials
 from spkrec.recognizer import System
-from spkrec.recognizer.api import MODEL_FILE, load_run
+from spkrec.recognizer.api import MODEL_FILE
 from spkrec.reporting.job import JobLog
 from spkrec.training.driver import LightningDriver, given_backgrounds
 from spkrec.training.progress import track
 from spkrec.training.settings import Settings
 
 
-def choose_device(accelerator: str) -> torch.device:
-    if accelerator in ("cuda", "gpu") and not torch.cuda.is_available():
-        raise InputError(f"trainer.accelerator={accelerator}, but torch sees no GPU")
-    return torch.device("cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu")
-
-
 class Run:
     """One job's work. It never asks which model it holds."""
 
-    def __init__(self, settings: Settings, system: System, corpus: Corpus, log: JobLog | None) -> None:
-        device, cache_dir = choose_device(settings.trainer.accelerator), Path(settings.cache_dir).expanduser()
+    def __init__(
+        self, settings: Settings, system: System, corpus: Corpus, given: System | None, log: JobLog | None
+    ) -> None:
+        """`given` lends its UBM. A rank that only helps to train has no `log`."""
+        device, cache = settings.trainer.device(), settings.cache
         self.settings, self.system, self.corpus, self.log = settings, system.to(device), corpus, log
-        given = given_backgrounds(load_run(Path(settings.background)), system) if settings.background else {}
-        self.driver = LightningDriver(settings.trainer, device, cache_dir, log, given)
-        self.extractor = system.extractor(cache_dir=cache_dir, progress=functools.partial(track, "features"))
+        backgrounds = given_backgrounds(given, system) if given else {}
+        self.driver = LightningDriver(settings.trainer, device, cache, log, backgrounds)
+        self.extractor = system.extractor(cache_dir=cache, progress=functools.partial(track, "features"))
         self.timings: dict[str, float] = {}
         self.notes: list[str] = []
         self.takes: dict[str, Takes] = {}
@@ -117,10 +113,11 @@ class Run:
         )
         metrics = evaluate(trials, system.decision.calibrated, self.settings.p_target)
         metrics["model_bytes"] = sum(tensor.nbytes for tensor in system.model.state_dict().values())
+        metrics |= {"synthetic": synthetic, "notes": self.notes}
         self.log.results(config, metrics, self.timings, trials, self.settings.figures)
         if self.settings.figures and system.entries[0][1] is not None:
             self.show_an_alignment()
-        return metrics | {"synthetic": synthetic, "notes": self.notes}
+        return metrics
 
     def show_an_alignment(self) -> None:
         from spkrec.reporting.password import password_figures

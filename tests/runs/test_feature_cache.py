@@ -1,0 +1,96 @@
+"""Features are computed once, and are never stale or partial."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import soundfile
+import torch
+
+from spkrec.data import cache, extraction
+from spkrec.data.corpus import load_corpus
+from spkrec.data.extraction import Extractor
+from spkrec.features import MFCC
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def features(manifest, tmp_path):
+    """Each enrolment take's frames, through the cache or not."""
+
+    def extract(cached=True):
+        corpus = load_corpus(manifest.path, seed=0)
+        extractor = Extractor({"audio": MFCC()}, CPU, tmp_path / "cache" if cached else None)
+        batches = extractor(corpus.recordings[:4], corpus.probes[:4]).batches(CPU)
+        return torch.cat([batch.streams["audio"].values.flatten() for batch in batches])
+
+    return extract
+
+
+def test_other_models_and_seeds_share_features_and_other_front_ends_do_not(run, calls):
+    run()
+    heard = calls(extraction, "read_audio")
+    run("model=gmm", "seed=1")
+    assert not heard
+    run("features.preemphasis=0.9")
+    assert len(heard) == 24
+
+
+def test_an_edit_that_keeps_the_size_and_date_gives_fresh_features(features, manifest):
+    path = manifest.folder / manifest.rows[0]["path"]
+    samples, rate = soundfile.read(path)
+    soundfile.write(path, samples, rate, format="WAV")
+    before, stat = features(), path.stat()
+    soundfile.write(path, samples[::-1], rate, format="WAV")
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert path.stat().st_size == stat.st_size
+    assert torch.equal(features(), features(cached=False)) and not torch.equal(features(), before)
+
+
+def test_two_jobs_fill_the_cache_at_once(features, monkeypatch, tmp_path):
+    save, both = cache.save_file, threading.Barrier(2, timeout=60)
+
+    def save_together(*args):
+        both.wait()
+        save(*args)
+        both.wait()
+
+    monkeypatch.setattr(cache, "save_file", save_together)
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(features, [True, True]))
+    assert all(torch.equal(result, features(cached=False)) for result in [*results, features()])
+    assert len(list((tmp_path / "cache/features").iterdir())) == 1
+
+
+def test_a_job_killed_while_writing_leaves_nothing_that_is_read(features, monkeypatch, tmp_path):
+    def dying(tensors, path):
+        path.write_bytes(b"half")
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patches, pytest.raises(KeyboardInterrupt):
+        patches.setattr(cache, "save_file", dying)
+        features()
+    assert not list(tmp_path.glob("cache/features/*.safetensors"))
+    assert torch.equal(features(), features(cached=False))
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_cut_off_file_is_computed_again(features, tmp_path, kept):
+    whole = features().clone()
+    (path,) = tmp_path.glob("cache/features/*")
+    size = path.stat().st_size
+    os.truncate(path, int(size * kept))
+    assert torch.equal(features(), whole) and path.stat().st_size == size
+
+
+def test_streaming_small_shards_from_disk_gives_the_same_scores(run, monkeypatch, calls):
+    words = "model=gmm_ubm", "model.components=4", "model.iterations=2"
+    resident = run(*words).scores
+    monkeypatch.setattr(extraction, "SHARD_SECONDS", 5)
+    monkeypatch.setattr(extraction, "RESIDENT_BYTES", 0)
+    reads = calls(cache, "read_streams")
+    streamed = run(*words, into="streamed").scores
+    assert len(reads) > len({paths["audio"] for (paths,) in reads}) > 3
+    assert streamed["score"].to_list() == pytest.approx(resident["score"].to_list(), abs=1e-3)
