@@ -1,0 +1,8 @@
+# A GMM-UBM on features from which each recording's channel offset is removed.
+_target_: spkrec.models.Compensated
+components: 64
+strength: 0.75
+model:
+  _target_: spkrec.models.GMMUBM
+  components: 256
+  relevance: 16.0

@@ -1,0 +1,8 @@
+# The weighted mean of several models' scores, each standardised against the cohort.
+_target_: spkrec.models.Fusion
+weights: null  # equal
+members:
+  - _target_: spkrec.scoring.Normalized
+    model: {_target_: spkrec.models.GMMUBM}
+  - _target_: spkrec.scoring.Normalized
+    model: {_target_: spkrec.models.VQ}
