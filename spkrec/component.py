@@ -162,7 +162,8 @@ class Buffers(nn.Module):
 
     def append(self, **tensors: Tensor) -> None:
         """Add rows, zero-padding the other axes where they differ."""
-        self.set(**{k: concatenate_padded([self[k], v]) if k in self else v for k, v in tensors.items()})
+        old = {name: rows for name, rows in self.tensors().items() if len(rows)}  # empty ones set no shape
+        self.set(**{k: concatenate_padded([old[k], v]) if k in old else v for k, v in tensors.items()})
 
     def keep(self, rows: Tensor) -> None:
         self.set(**{name: tensor[rows] for name, tensor in self.tensors().items()})

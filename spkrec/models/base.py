@@ -32,6 +32,9 @@ class Model(Component):
     def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
         """Learn what all entries share, from other speakers."""
 
+    def hold_scale(self) -> None:
+        """Score on the present scale even if fitted again on fewer people, as is done to find thresholds."""
+
     def adapt_environment(self, data: Recordings) -> None:
         """Move the background to a new environment, leaving the entries as they are."""
         raise InputError(f"{type(self).__name__} has no background that can follow an environment")

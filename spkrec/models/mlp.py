@@ -78,6 +78,12 @@ class MLP(Model):
         first = len(layers) - 2 if self.single_network else 0
         self.enrolled.append(**{f"layer{n}": layers[n] for n in range(first, len(layers))})
 
+    def keep(self, entries: Tensor) -> None:
+        super().keep(entries)
+        if not len(entries):  # a single network's shared layers were learnt from the entries too
+            for name in [name for name in self.background.tensors() if name.startswith("layer")]:
+                delattr(self.background, name)
+
     def examples(self, own: "_Pool", rivals: "_Pool", generator: torch.Generator) -> Examples:
         """An epoch's examples for every network, in random order."""
         device, total = own.rows.device, len(own.rows)

@@ -88,50 +88,47 @@ class Recognizer:
 
         A manifest's test rows are left out. `sample_rate` is that of any tensors.
         """
-        system = self._draft()
         if isinstance(source, Mapping):
             rows = labelled_recordings(source, sample_rate)
             places = {row.source.parent for row in rows if isinstance(row.source, Path)}
         else:
             rows, places = read_recordings(as_path(source)), {as_path(source)}
-        system.synthetic |= any(map(is_synthetic, places))
         new, others, dev = (
             [r for r in rows if (r.split or "enroll") == s] for s in ("enroll", "background", "dev")
         )
         entries = {row.entry for row in new}
         self._check_names(entries, replace_existing)
-        if others and not (system.pooled and system.needs("background_settings") and system.takes):
-            if system.needs("background_settings"):
-                log.warning("the background rows are not used, since the model has its background already")
-            others = []
-        takes, background, dev_takes = _features(system, new, others, dev if system.takes else [])
-        if system.takes is None:
-            system.append(takes)
-        else:
-            system.train_on(system.takes.where(lambda take: take.entry not in entries) + takes, background)
-            system.find_thresholds(background, dev_takes)
-        self.system = system
+        with self._changing() as system:
+            if others and not (system.pooled and system.needs("background_settings") and system.takes):
+                if system.needs("background_settings"):
+                    log.warning("the background rows are not used: the model has its background already")
+                others = []
+            system.synthetic |= any(map(is_synthetic, places))
+            takes, background, dev_takes = _features(system, new, others, dev if system.takes else [])
+            if system.takes is None:
+                system.append(takes)
+            else:
+                kept = system.takes.where(lambda take: take.entry not in entries)
+                system.train_on(kept + takes, background)
+                system.find_thresholds(background, dev_takes)
 
     def remove(self, speaker: str, phrase: str | None = None) -> None:
         """Remove a speaker, or one of their passwords, with their names, features and templates."""
         gone = {self.system.entries[index] for index in self._claimed(speaker, phrase)}
         if len(gone) < len(self.system.entries):
-            system = self._draft()
-            system.drop(gone)
-            self.system = system
+            with self._changing() as system:
+                system.drop(gone)
         else:
             self.system = self.system.blank() if self.system.pooled else self.system.without_speakers()
 
-    @torch.no_grad()
     def adapt_environment(self, recordings: Sequence[Audio], sample_rate: int | None = None) -> None:
         """Move the background to where `recordings` were made. Entries stay; thresholds no longer hold."""
-        system, rows = self._draft(), as_recordings(recordings, sample_rate)
-        if not rows:
+        if not (rows := as_recordings(recordings, sample_rate)):
             raise InputError("there are no recordings of the new environment")
-        system.model.adapt_environment(system.features(rows).batches(system.device))
-        system.decision.forget()
-        system.no_threshold = "the background has moved to a new environment"
-        self.system = system
+        with self._changing() as system:
+            system.model.adapt_environment(system.features(rows).batches(system.device))
+            system.decision.forget()
+            system.no_threshold = "the background has moved to a new environment"
 
     def identify(
         self, recordings: Audio | Sequence[Audio], sample_rate: int | None = None, closed_set: bool = False
@@ -158,9 +155,13 @@ class Recognizer:
         rows = as_recordings([recording], sample_rate)
         return best_matches(self.system, rows, self._claimed(speaker, phrase))[0]
 
-    def _draft(self) -> System:
-        """A copy to change. Takes never change, so they are shared."""
-        return copy.deepcopy(self.system, {id(self.system.takes): self.system.takes})
+    @contextmanager
+    def _changing(self) -> Iterator[System]:
+        """A copy that replaces the system if the change succeeds. It shares the takes, which never change."""
+        draft = copy.deepcopy(self.system, {id(self.system.takes): self.system.takes})
+        with torch.no_grad(), torch.autocast(draft.device.type, enabled=False):
+            yield draft
+        self.system = draft
 
     def _check_names(self, entries: set[Entry], replace_existing: bool) -> None:
         if not entries:

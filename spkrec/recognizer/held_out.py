@@ -143,6 +143,8 @@ def cross_validate(
         if not enrolled.rows or not tests.rows:
             continue
         entries, trial = enrolled.entries(), copy.deepcopy(model)
+        for part in trial.models():
+            part.hold_scale()
         trial.keep(torch.zeros(0, dtype=torch.long, device=device))
         if background and any(map(tested, background.rows)):
             rest = background.where(trains)

@@ -54,7 +54,7 @@ class SpeechCheck:
 def best_matches(system: System, rows: Sequence[Recording], entries: Sequence[int]) -> list[Match]:
     """Each recording against the best of these entries."""
     check, matches = SpeechCheck(), {}
-    with system.listing_faults(rows):
+    with system.listing_faults(rows), torch.autocast(system.device.type, enabled=False):
         takes = system.features(rows, extractor=system.extractor(inspect=check))
     for batch in takes.batches(system.device):
         pairs = torch.cartesian_prod(torch.arange(len(batch)), torch.tensor(entries, dtype=torch.long))

@@ -268,6 +268,8 @@ class System(Component):
                 raise InputError("it describes no system")
             system.load_state_dict(tensors)
             system.entries = [tuple(entry) for entry in description["entries"]]
+            if len(system.entries) != system.model.size:
+                raise InputError(f"it has {len(system.entries)} names for {system.model.size} entries")
             system.takes = None
             if description["takes"] is not None:
                 rows = [Take(*row) for row in description["takes"]]

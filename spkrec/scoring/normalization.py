@@ -37,10 +37,14 @@ class Normalized(Composite):
 
     def setup(self) -> None:
         super().setup()
+        self.min_cohort: float = MIN_COHORT
         self.cohort = copy.deepcopy(self.model) if self.method != "z" else None
 
     def parts(self) -> list[Model]:
         return [self.model]
+
+    def hold_scale(self) -> None:
+        self.min_cohort = 0 if "speakers" in self.background else torch.inf
 
     def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
         super().fit_background(data, driver)
@@ -49,7 +53,7 @@ class Normalized(Composite):
         if self.cohort is not None:
             self.cohort = copy.deepcopy(self.model)
             self.cohort.keep(speakers[:0])
-        if len(speakers.unique()) < MIN_COHORT:
+        if len(speakers.unique()) < self.min_cohort:
             return
         chosen = ranks_within(speakers).argsort(stable=True)[: self.cohort_size]  # as many people as possible
         places = torch.full_like(speakers, -1).scatter(0, chosen, torch.arange(len(chosen)).to(chosen))
