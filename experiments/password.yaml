@@ -12,6 +12,6 @@ model:
   states: 4
   gaussians: 32
   state_relevance: 1.0
-  speaker_share: 0.5
+  voice_discount: 1.3
 data: {speakers: 8, background_speakers: 8, phrases: 3, takes: 5, seconds: 1.2}  # the synthetic corpus
 metric: eer

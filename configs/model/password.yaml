@@ -14,5 +14,6 @@ video_stream: motion
 video_states: 32
 sync_values: 33
 transition_weight: 1.0
-speaker_share: 0.0  # of speaker_score, taken off the score
+voice_discount: 0.0  # times the speaker score above voice_cap, taken off the score
+voice_cap: 2.0
 min_motion: 0.1

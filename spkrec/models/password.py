@@ -48,8 +48,9 @@ class Password(Model):
     video_states: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 32  # each has a table
     sync_values: Count = 33  # how many leading values of an audio frame predict the lips
     transition_weight: NonNegative = 1.0
-    # With a share, the score's reference is partly the speaker level, so that the words count for more.
-    speaker_share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.0
+    # A well-matched voice lifts the score of any words. This takes back the speaker score above a cap.
+    voice_discount: NonNegative = 0.0
+    voice_cap: NonNegative = 2.0
     min_motion: Positive = 0.1  # lips that part more slowly than this are taken for a photograph
 
     # The tables come from passwords trained on the background, so most settings shape it.
@@ -215,7 +216,8 @@ class Password(Model):
         if self.up_to == "speaker":
             return Scores.of(speaker_score, speaker_score=speaker_score, sync_score=sync_score)
         totals, paths = self.align(batch, pairs)
-        score = totals / audio.lengths[rows].clamp(min=1) - world - self.speaker_share * speaker_score
+        score = totals / audio.lengths[rows].clamp(min=1) - world
+        score = score - self.voice_discount * (speaker_score - self.voice_cap).clamp(min=0)
         valid = None
         if self.up_to == "synchrony":
             sync_score, valid = self.lips.scores(self.speakers, self.enrolled, batch, pairs, paths)

@@ -97,10 +97,13 @@ def test_the_score_is_the_best_of_all_paths(splits):
     assert model(take).value[0, 0].item() == pytest.approx(expected.item(), abs=1e-3)
 
 
-def test_a_share_of_the_speaker_score_comes_off(compact, splits):
-    model = copy.deepcopy(compact)
-    model.speaker_share, before = 0.25, compact(splits[2])
-    torch.testing.assert_close(model(splits[2]).value, before.value - 0.25 * before.parts["speaker_score"])
+def test_the_voice_is_discounted_only_above_the_cap(compact, splits):
+    model, before = copy.deepcopy(compact), compact(splits[2])
+    voice = before.parts["speaker_score"]
+    model.voice_discount, model.voice_cap = 0.5, float(voice.max() / 2)
+    taken, above = before.value - model(splits[2]).value, voice > model.voice_cap
+    torch.testing.assert_close(taken[above], 0.5 * (voice[above] - model.voice_cap))
+    assert not taken[~above].any()
 
 
 def test_the_later_parts_can_be_left_out(splits, compact):
