@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -21,7 +22,10 @@ def initial_layers(count: int, widths: list[int], generator: torch.Generator, li
     layers = []
     for inputs, outputs in itertools.pairwise(widths):
         weights = torch.randn(count, outputs, inputs, generator=generator) * (2 / (inputs + outputs)) ** 0.5
-        layers += [weights.to(like), like.new_zeros(count, outputs, 1)]
+        # A sigmoid has a slope of 1/4 and a mean of 1/2. Unless both are undone, training starts on a plateau.
+        weights = 4 * weights.to(like)
+        layers += [weights, -weights.sum(2, keepdim=True) * (0.5 if layers else 0.0)]
+    layers[-1] -= math.log(max(widths[-1] - 1, 1))  # each of several outputs starts at its prior
     return layers
 
 

@@ -22,7 +22,7 @@ class PNN(Model):
 
     codes: Count | None = 32  # patterns are this many VQ codes; None keeps the raw frames
     max_seconds: Positive | None = None  # of speech per speaker
-    spread: Positive = 0.25  # the kernels' width, as a share of the patterns' own spread
+    spread: Positive = 0.45  # the kernels' width, as a share of the patterns' own spread
     output: Literal["votes", "log_posterior"] = "votes"
 
     joint: ClassVar[bool] = True
