@@ -63,7 +63,8 @@ class ShortTime(FrontEnd):
         counts = frame_counts(lengths, self.frame_size, self.hop)
         if waveforms.requires_grad:  # else nothing past a recording's last frame is read into a result
             waveforms = zero_padding(waveforms, lengths)
-        values, energies = self.analyze(pad_to(waveforms, [max(waveforms.shape[1], self.frame_size)]), counts)
+        waveforms = pad_to(waveforms, [max(waveforms.shape[1], self.frame_size)])
+        values, energies = self.analyze(waveforms, counts)
         values = values.to(waveforms.dtype)
         if self.energy:
             relative = energies / (speech_level(energies, counts) + 1e-18)

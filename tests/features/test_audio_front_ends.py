@@ -16,7 +16,7 @@ from spkrec.functional import lsp_to_lpc
 
 RATE, SIZE, HOP = 16000, 320, 160
 FRONT_ENDS = [MFCC, LFCC, BFCC, Gammachirp, LPC, LPCC, LSP]
-EXTRAS = {"energy": True, "deltas": 2, "normalize": "mean_variance"}
+EXTRAS = {"energy": True, "pitch": True, "deltas": 2, "normalize": "mean_variance"}
 every_front_end = pytest.mark.parametrize("kind", FRONT_ENDS)
 
 
@@ -174,6 +174,15 @@ def test_energy_is_relative_to_the_highest_level_held_for_seven_frames(device, k
     np.testing.assert_allclose(found, np.log(energies / level), atol=1e-4)
 
 
+@pytest.mark.parametrize("hertz", [75, 120, 210, 380])
+def test_pitch_is_the_fundamental_and_noise_is_unvoiced(device, hertz):
+    harmonics, t = torch.arange(1, 11)[:, None], torch.arange(8000) / RATE
+    voiced = (torch.sin(2 * torch.pi * hertz * harmonics * t) / harmonics).sum(0)
+    tone, noise = (features(MFCC(pitch=True), x, device)[3:-3, -2:] for x in (voiced, torch.randn(8000)))
+    np.testing.assert_allclose(100 * 2 ** tone[:, 0], hertz, rtol=0.03)
+    assert tone[:, 1].min() > noise[:, 1].max()
+
+
 def test_silence_is_dropped_and_times_survive(device):
     pause = 1e-5 * torch.randn(4800)
     waveform = torch.cat([pause, torch.randn(4800), pause, torch.randn(4800), pause])[None].to(device)
@@ -219,7 +228,7 @@ def test_batch_mates_and_padding_do_not_matter(device, kind, backend):
 @every_front_end
 def test_audio_shorter_than_a_frame_gives_no_frames(device, kind):
     frames, counts = kind(**EXTRAS).to(device)(torch.ones(2, 160, device=device))
-    assert frames.shape == (2, 1, 39) and counts.tolist() == [0, 0]
+    assert frames.shape == (2, 1, 45) and counts.tolist() == [0, 0]
 
 
 @every_front_end
