@@ -31,7 +31,7 @@ def speak(voices: torch.Tensor, labels: torch.Tensor, lengths: torch.Tensor | No
 
 
 def make_voices(count: int, dim: int = DIM) -> torch.Tensor:
-    return torch.randn(SOUNDS, dim) + 0.5 * torch.randn(count, SOUNDS, dim)
+    return torch.randn(SOUNDS, dim) + 0.5 * torch.randn(count, 1, dim) + 0.3 * torch.randn(count, SOUNDS, dim)
 
 
 def unpadded(batch: Batch) -> list[np.ndarray]:
