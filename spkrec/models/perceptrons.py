@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -19,10 +18,10 @@ Loss = Literal["squared_error", "cross_entropy"]
 
 def initial_layers(count: int, widths: list[int], generator: torch.Generator, like: Tensor) -> list[Tensor]:
     """Weights (count, out, in) and biases (count, out, 1) in turn, by Glorot's rule."""
-    layers = []
+    layers: list[Tensor] = []
     for inputs, outputs in itertools.pairwise(widths):
         weights = torch.randn(count, outputs, inputs, generator=generator) * (2 / (inputs + outputs)) ** 0.5
-        # A sigmoid has a slope of 1/4 and a mean of 1/2. Unless both are undone, training starts on a plateau.
+        # Undo the sigmoid's slope of 1/4 and mean of 1/2, or training starts on a plateau.
         weights = 4 * weights.to(like)
         layers += [weights, -weights.sum(2, keepdim=True) * (0.5 if layers else 0.0)]
     layers[-1] -= math.log(max(widths[-1] - 1, 1))  # each of several outputs starts at its prior
