@@ -14,7 +14,7 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 from spkrec.errors import InputError
@@ -69,8 +69,7 @@ def quoted(text: str) -> str:
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:
-    sections = {str(key): config[key] for key in config if key != "hydra"}
-    return {key: plain(section) for key, section in sections.items()}
+    return {str(key): plain(config[key]) for key in config if key != "hydra"}
 
 
 def plain(value: Any) -> Any:
@@ -84,6 +83,8 @@ def check(overrides: list[str], multirun: bool, config_dir: Path | None) -> Plan
     with initialize_config_dir(str(CONFIGS), version_base="1.3"):
         try:
             return _check(search + overrides, multirun)
+        except MissingMandatoryValue as error:
+            raise InputError(f"{error.full_key} needs a value") from error
         except (HydraException, OmegaConfBaseException, YAMLError) as error:
             raise InputError(_one_line(error)) from error
 

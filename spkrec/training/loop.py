@@ -2,14 +2,16 @@
 
 import dataclasses
 import logging
+import multiprocessing
 import pickle
 import signal
+import sys
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
@@ -126,13 +128,20 @@ class _Spawned(StageModule):
         _silence()  # a new process has fresh logging, and gets here before Lightning speaks
 
 
-def _placement(hardware: Hardware) -> dict[str, Any]:
+def _start_method(device: torch.device) -> Literal["forkserver", "spawn"]:
+    """Never Lightning's default, which would replay the whole sweep on every rank."""
+    if device.type != "cpu" or sys.platform != "linux":
+        return "spawn"
+    multiprocessing.set_forkserver_preload([__name__])  # one import then serves every rank of every job
+    return "forkserver"
+
+
+def _placement(hardware: Hardware, device: torch.device) -> dict[str, Any]:
     """The environment is always named, or Lightning would take a job under SLURM for one rank of many."""
     if hardware.ranks == 1:
         return {"devices": 1, "plugins": LightningEnvironment()}
     if not hardware.launched:
-        # Spawned, since the default launcher would replay the whole sweep on every rank.
-        strategy = _SummedStatistics(start_method="spawn")
+        strategy = _SummedStatistics(start_method=_start_method(device))
         return {"devices": hardware.devices, "plugins": LightningEnvironment(), "strategy": strategy}
     cluster = SLURMEnvironment(auto_requeue=False) if launcher() == "srun" else TorchElasticEnvironment()
     shape = {"devices": hardware.devices, "num_nodes": hardware.num_nodes}
@@ -153,7 +162,7 @@ def fit(
     options: dict[str, Any] = {"max_epochs": 1, "barebones": True, "use_distributed_sampler": False}
     with _quiet():
         try:
-            Trainer(accelerator=device.type, **options, **_placement(hardware)).fit(module)
+            Trainer(accelerator=device.type, **options, **_placement(hardware, device)).fit(module)
         except SIGTERMException:  # which would exit with the status of success
             raise SystemExit(128 + signal.SIGTERM) from None
     if spawned:

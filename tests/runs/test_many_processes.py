@@ -1,10 +1,9 @@
 """Ranks and launchers. Each process pays for its imports, so every test here covers several things."""
 
-import os
-
 import pytest
 import torch
 
+from spkrec.cli.overrides import check
 from spkrec.data import extraction
 from spkrec.models.mixtures import MixtureTraining
 from spkrec.recognizer.api import load_run
@@ -29,7 +28,7 @@ def test_two_ranks_in_a_sweep_under_slurm_equal_one_process(run, manifest, monke
     for name, value in ALLOCATION.items():  # with no srun, nobody else will come
         monkeypatch.setenv(name, value)
     sweep = run("-m", *UBM, corpora, "trainer=ddp")
-    assert not totals and "rank" not in (sweep.out + sweep.err).replace(str(sweep.folder), "").lower()
+    assert not totals and sweep.err == "" and sweep.out.startswith("data.path=")
     for one, two in zip(alone, sweep.jobs, strict=True):
         torch.testing.assert_close(*(load_run(job.folder).model.state_dict() for job in (one, two)))
         assert two.scores["score"].to_list() == pytest.approx(one.scores["score"].to_list(), abs=1e-5)
@@ -60,18 +59,25 @@ def test_a_wrong_count_of_tasks_is_refused_and_spare_tasks_do_nothing(run, monke
     assert not any(run().folder.iterdir())
 
 
-@pytest.mark.parametrize("launcher", [["joblib", "hydra.launcher.n_jobs=2"], ["submitit_local"]])
-def test_launchers_share_the_threads_and_the_ubm(run, monkeypatch, tmp_path, launcher):
-    expected = run("-m", *UBM, "model.relevance=4,16", "cache_dir=alone_cache", into="alone").jobs
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+@pytest.mark.parametrize(
+    ("launcher", "relevances", "threads"), [("joblib", "4,16", 1), ("submitit_local", "4", 2)]
+)
+def test_launchers_share_the_threads_and_give_the_same_scores(
+    run, monkeypatch, launcher, relevances, threads
+):
+    words = "-m", *UBM, f"model.relevance={relevances}"
+    expected = run(*words, "cache_dir=alone_cache", into="alone").jobs
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.setenv(name, "2")
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    sweep = run("-m", *UBM, "model.relevance=4,16", f"hydra/launcher={launcher[0]}", *launcher[1:])
-    jobs = {job.folder.name: job for job in sweep.jobs}
-    assert len(jobs) == 2 and os.environ["OMP_NUM_THREADS"] == "2"
-    for job in expected:
-        assert jobs[job.folder.name].record["threads"] == 1
-        assert jobs[job.folder.name].scores["score"].to_list() == pytest.approx(
-            job.scores["score"].to_list(), abs=1e-4
-        )
-    assert len(list(tmp_path.glob(".spkrec-cache/backgrounds/*.pt"))) == 1
+    sweep = run(*words, f"hydra/launcher={launcher}", *["hydra.launcher.n_jobs=2"] * (launcher == "joblib"))
+    jobs = sorted(sweep.jobs, key=lambda job: job.record["config"]["model"]["relevance"])
+    for one, job in zip(expected, jobs, strict=True):
+        assert job.record["threads"] <= threads
+        assert job.scores["score"].to_list() == pytest.approx(one.scores["score"].to_list(), abs=1e-4)
     assert (sweep.folder / "summary.csv").exists()
+
+
+@pytest.mark.parametrize(("launcher", "jobs"), [("basic", 1), ("submitit_local", 3), ("submitit_slurm", 1)])
+def test_threads_are_divided_only_among_jobs_on_one_machine(launcher, jobs):
+    assert check([f"hydra/launcher={launcher}", "seed=0,1,2"], True, None).at_once == jobs

@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 
 from spkrec.cli import main
 from spkrec.cli.composition import quick_composition
-from spkrec.cli.overrides import check, register_experiments, resolved
+from spkrec.cli.overrides import check, plain, register_experiments, resolved
 from spkrec.setups import CONFIGS, EXPERIMENTS, experiment_config
 from spkrec.training.settings import Data, prepare
 
@@ -54,16 +54,18 @@ def test_yaml_defaults_are_the_classes_defaults(group):
     found = {}
     with quick_composition():
         for name in options(group):
-            config = resolved(
-                composed(f"+features@streams.motion={name}" if name == "motion" else f"{group}={name}")
-            )
-            found[name] = differences(config["streams"].get("motion", config[group]))
+            config = composed(f"{group}={name}")[group]
+            given = [key for key in config if not OmegaConf.is_missing(config, key)]
+            found[name] = differences({key: plain(config[key]) for key in given})
     assert found == {name: {} for name in options(group)}
 
 
 def test_the_other_yaml_defaults_are_the_classes_defaults():
     config = resolved(composed())
     assert differences(config["channel"]) == differences(config["decision"]) == {}
+    assert differences({"_target_": "spkrec.scoring.Normalized", **config["normalization"]}) == {
+        "method": "none"
+    }
     assert msgspec.convert(config["data"], Data) == Data()
     assert prepare(resolved(composed("data=librispeech", "trainer=ddp")))[0].trainer.ranks == 2
 
@@ -87,6 +89,7 @@ def test_quick_composition_equals_hydras_own():
         ("model=gmm model.codes=8", "no setting model.codes"),
         ("model=vqq", "gmm_ubm"),
         ("experiment=speakr", "ubm_baseline"),
+        ("features=embedding", "features.network needs a value"),
         ("model.codes=0", "codes=0"),
         ("+model.kodes=8", "no setting 'kodes'"),
         ("features.window=hammming", "choose from"),

@@ -40,7 +40,7 @@ def test_a_run_with_no_settings_leaves_every_output(run):
     assert metrics["eer_target_wrong"] is None and metrics["synthetic"]
     distortion = [event.value for event in events.Scalars("lbg/distortion")]
     assert distortion[-1] < distortion[1]
-    assert events.Scalars("metrics/eer")[0].value == pytest.approx(metrics["eer"])
+    assert events.Scalars("1_metrics/eer")[0].value == pytest.approx(metrics["eer"])
     assert events.Scalars("seconds/features")[0].value > 0
     assert [speaker for speaker, _ in load_run(job.folder).entries] == sorted(set(scores["speaker"]))
 
@@ -183,7 +183,8 @@ def test_augmentation_copies_the_enrolment_and_not_the_tests(run, calls):
 
 
 def test_scores_are_normalised_and_calibrated(run):
-    raw, normalized = run("-m", "normalization.method=none,s").jobs
+    raw, normalized = run("-m", "normalization.method=none,s", "normalization.min_cohort=6").jobs
+    assert "not normalised" in run("normalization.method=s", into="too_few").out
     assert raw.scores["score"].max() < 0 < normalized.scores.filter(kind="target")["score"].mean()
     calibrated = run("decision.calibrate=true", into="calibrated")
     assert raw.metrics["cllr"] is None
