@@ -88,10 +88,12 @@ class Component(nn.Module):
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
 
 
-@functools.cache
-def _setting_types(cls: Any) -> dict[str, Any]:
+def _read_setting_types(cls: Any) -> dict[str, Any]:
     hints = typing.get_type_hints(cls, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+
+
+_setting_types: Callable[[type], dict[str, Any]] = functools.cache(_read_setting_types)
 
 
 @functools.cache

@@ -8,18 +8,31 @@ MAX_LISTED = 200
 class InputError(ValueError):
     """A file, setting or request that spkrec refuses. Commands print it without a traceback."""
 
-    def __init__(self, message: str, problems: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.problems = list(problems) or [message]
+    @property
+    def problems(self) -> list[str]:
+        """Each thing that is wrong, on a line."""
+        return [str(self)]
+
+
+class InputErrors(InputError):
+    """Several at once, so that users mend them in a single pass. Takes a noun and the problems."""
+
+    @property
+    def problems(self) -> list[str]:
+        return self.args[1]
+
+    def __str__(self) -> str:
+        noun, problems = self.args
+        lines = [f"{len(problems)} {noun} cannot be used:", *problems[:MAX_LISTED]]
+        if len(problems) > MAX_LISTED:
+            lines.append(f"and {len(problems) - MAX_LISTED} more")
+        return "\n  ".join(lines)
 
 
 def refuse_all(problems: Sequence[str], noun: str) -> None:
-    """Raise one error that lists every problem, so that users mend them in a single pass."""
+    """Raise one error that lists every problem, if there are any."""
     problems = list(dict.fromkeys(problems))
     if len(problems) == 1:
         raise InputError(problems[0])
     if problems:
-        lines = [f"{len(problems)} {noun} cannot be used:", *problems[:MAX_LISTED]]
-        if len(problems) > MAX_LISTED:
-            lines.append(f"and {len(problems) - MAX_LISTED} more")
-        raise InputError("\n  ".join(lines), problems)
+        raise InputErrors(noun, problems)

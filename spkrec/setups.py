@@ -53,7 +53,7 @@ def experiment_config(name: str) -> dict[str, Any]:
         group, _, package = key.partition("@")
         if option and not group.startswith("hydra"):
             OmegaConf.update(config, package or group, read(CONFIGS / group / f"{option}.yaml"))
-    config = OmegaConf.merge(config, overlay)
-    if config.pop("hydra", {}).get("mode") == "MULTIRUN":
+    merged: Any = OmegaConf.merge(config, overlay)
+    if merged.pop("hydra", {}).get("mode") == "MULTIRUN":
         raise InputError(f"{name} is a sweep; choose an experiment that is a single run")
-    return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+    return OmegaConf.to_container(merged, resolve=True)  # type: ignore[return-value]

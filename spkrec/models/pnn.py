@@ -45,7 +45,7 @@ class PNN(Model):
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
         (frames, lengths, _), densities = self.read(batch), self.densities()[None]
         totals = frames.new_zeros(len(frames), self.size, dtype=torch.float64)
-        for rows, spans in blocks(*frames.shape[:2], self.size // 8, frames):
+        for rows, spans in blocks(len(frames), frames.shape[1], self.size // 8, frames):
             for span in spans:
                 block = frames[rows, span]
                 sizes = (lengths[rows] - span.start).clamp(0, block.shape[1])
