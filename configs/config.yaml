@@ -20,7 +20,6 @@ augment:  # copies of the enrolment and background takes, made on the fly
 normalization:
   method: none  # none, z, t, s or cohort
   cohort_size: 200
-  min_cohort: 8  # speakers; with fewer, scores are left as they are and the run says so
   top: null  # adaptive: only this many of the highest impostor scores count
 
 decision:
