@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spkrec import kernels
+from spkrec.data.recording import Recording
 from spkrec.data.synthetic.faces import MIDDLE_X, MOUTH_Y
 from spkrec.data.video import read_video
 from spkrec.errors import InputError
@@ -103,3 +104,9 @@ def test_the_mouth_is_found_wherever_the_face_is(talking_faces):
         assert (track_mouth(images).mean(0) - torch.tensor([MOUTH_Y + 2, MIDDLE_X])).abs().max() < 12
         moved = F.pad(images, (70, 0, 0, 30))
         assert (track_mouth(moved).mean(0) - torch.tensor([MOUTH_Y + 2, MIDDLE_X + 70])).abs().max() < 12
+
+
+def test_the_mouth_is_found_on_a_real_face(corpora):
+    path = corpora / "grid-video/s1/bbaf2n.mp4"
+    middle = track_mouth(read_video(Recording(path, path.name)).images).mean(0)
+    assert (middle - torch.tensor([214, 160])).abs().max() < 12
