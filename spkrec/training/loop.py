@@ -9,7 +9,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -44,13 +44,19 @@ class StageModule(LightningModule):
         self.automatic_optimization = False
         self.stage, self.data, self.checkpoint, self.threads = stage, data, checkpoint, threads
         self.curves: Curves = []
+        self.bars = ExitStack()  # a stage that ends early must not leave its bar on the screen
 
     def configure_optimizers(self) -> None:
         """A stage that has an optimiser steps it itself."""
 
     def train_dataloader(self) -> Any:
         steps = range(len(self.curves), 0 if self.stage.done else self.stage.steps)
-        return track(self.stage.name, steps) if self.trainer.is_global_zero else iter(steps)
+        if not self.trainer.is_global_zero:
+            return iter(steps)
+        return self.bars.enter_context(closing(track(self.stage.name, steps)))
+
+    def on_train_end(self) -> None:
+        self.bars.close()
 
     def resume(self, device: torch.device) -> None:
         if self.checkpoint and self.checkpoint.exists():
@@ -130,6 +136,8 @@ class _Spawned(StageModule):
 
 def _start_method(device: torch.device) -> Literal["forkserver", "spawn"]:
     """Never Lightning's default, which would replay the whole sweep on every rank."""
+    if multiprocessing.get_start_method(allow_none=True) == "loky":  # joblib's, which no rank can inherit
+        multiprocessing.set_start_method("spawn", force=True)
     if device.type != "cpu" or sys.platform != "linux":
         return "spawn"
     multiprocessing.set_forkserver_preload([__name__])  # one import then serves every rank of every job
@@ -160,11 +168,15 @@ def fit(
     if stage.done and not hardware.launched:  # launched ranks always meet, or one might wait in vain
         return module.curves
     options: dict[str, Any] = {"max_epochs": 1, "barebones": True, "use_distributed_sampler": False}
-    with _quiet():
+    with _quiet(), module.bars:
         try:
             Trainer(accelerator=device.type, **options, **_placement(hardware, device)).fit(module)
         except SIGTERMException:  # which would exit with the status of success
             raise SystemExit(128 + signal.SIGTERM) from None
+        except SystemExit as stop:  # Lightning's answer to Ctrl-C
+            if isinstance(stop.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
     if spawned:
         module.resume(device)
     elif hardware.launched:

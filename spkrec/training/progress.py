@@ -1,7 +1,7 @@
 """Progress bars that appear only on work that takes a while, and only in a terminal."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import TypeVar
 
 from rich.console import Console
@@ -11,7 +11,8 @@ Item = TypeVar("Item")
 PATIENCE_SECONDS = 0.5
 
 
-def track(description: str, items: Sequence[Item]) -> Iterator[Item]:
+def track(description: str, items: Sequence[Item]) -> Generator[Item, None, None]:
+    """The items. Close it after leaving a loop early, to take the bar down."""
     console, started = Console(stderr=True), time.monotonic()
     if not console.is_terminal:
         yield from items

@@ -1,6 +1,7 @@
 """What one run computes and leaves behind."""
 
 import shutil
+import signal
 
 import numpy as np
 import polars as pl
@@ -9,8 +10,11 @@ import soundfile
 
 from spkrec.data import extraction
 from spkrec.models import VQ
+from spkrec.models.vq import CodebookTraining
 from spkrec.recognizer.api import load_run
+from spkrec.scoring import normalization
 from spkrec.setups import CONFIGS
+from spkrec.training import progress
 
 SMALL = {
     "anchor": ["model.components=8"],
@@ -103,6 +107,25 @@ def test_a_users_file_with_an_outputs_name_is_not_overwritten(run, tmp_path, nam
     assert (job.folder / name).read_text() == '{"status": "mine"}'
 
 
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_terminal_gets_bars_and_then_its_cursor_back(run, monkeypatch, interrupted):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", -1)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # Lightning would ignore every later Ctrl-C
+    update = CodebookTraining.update
+
+    def interrupting(stage, statistics):
+        if interrupted and statistics.shape[1] > 4:
+            raise KeyboardInterrupt
+        return update(stage, statistics)
+
+    monkeypatch.setattr(CodebookTraining, "update", interrupting)
+    shown = run(status=130 * interrupted).err
+    assert "features" in shown and "lbg" in shown
+    assert shown.count("\x1b[?25l") == shown.count("\x1b[?25h")
+
+
 def test_paths_need_no_quoting_for_hydra(run, voices, tmp_path):
     shutil.copytree(voices, tmp_path / "données (v=2), صوت")
     job = run("data.path=données (v=2), صوت/manifest.csv", "cache_dir=2024", into="l'été, a=1")
@@ -182,9 +205,10 @@ def test_augmentation_copies_the_enrolment_and_not_the_tests(run, calls):
     assert (splits.count("enroll"), splits.count("test"), job.metrics["trials"]) == (4 * 18, 6, 36)
 
 
-def test_scores_are_normalised_and_calibrated(run):
-    raw, normalized = run("-m", "normalization.method=none,s", "normalization.min_cohort=6").jobs
+def test_scores_are_normalised_and_calibrated(run, monkeypatch):
     assert "not normalised" in run("normalization.method=s", into="too_few").out
+    monkeypatch.setattr(normalization, "MIN_COHORT", 6)
+    raw, normalized = run("-m", "normalization.method=none,s").jobs
     assert raw.scores["score"].max() < 0 < normalized.scores.filter(kind="target")["score"].mean()
     calibrated = run("decision.calibrate=true", into="calibrated")
     assert raw.metrics["cllr"] is None
