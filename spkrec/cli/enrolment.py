@@ -12,6 +12,7 @@ from spkrec.data.tree import media_files
 from spkrec.errors import InputError
 from spkrec.recognizer import Match, Recognizer
 from spkrec.scoring import Decision
+from spkrec.scoring.decision import FEW_SPEAKERS
 
 
 def enroll(
@@ -75,6 +76,9 @@ def _print_state(model_file: Path, recognizer: Recognizer) -> None:
         print(f"no threshold, so verify accepts nobody: {system.no_threshold}")
     else:
         print(f"the threshold is set for a false-accept rate of {system.decision.false_accept}")
+        if system.pooled and len({speaker for speaker, _ in entries}) < FEW_SPEAKERS:
+            print("these few speakers are their own background, so many genuine takes will be rejected;")
+            print("for better results give a manifest with background rows, or start --from a run")
 
 
 def _line(match: Match) -> str:

@@ -4,7 +4,6 @@ import copy
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -141,12 +140,8 @@ class Recognizer:
             raise InputError("nobody is enrolled")
         rows, everyone = as_recordings(recordings, sample_rate), range(len(self.system.entries))
         named_anyway = closed_set or self.system.decision.threshold() is None
-        return [
-            m
-            if m.accepted or (named_anyway and m.score is not None)
-            else replace(m, speaker=None, phrase=None)
-            for m in (best_matches(self.system, rows, everyone) if rows else [])
-        ]
+        matches = best_matches(self.system, rows, everyone) if rows else []
+        return [m if m.accepted or (named_anyway and m.score is not None) else m.unknown() for m in matches]
 
     def verify(
         self, recording: Audio, speaker: str, phrase: str | None = None, sample_rate: int | None = None

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from torch import Tensor
 from spkrec.batch import Scores
 from spkrec.data.recording import Recording
 from spkrec.data.speech import why_not_speech
+from spkrec.recognizer.inputs import describe
 from spkrec.recognizer.system import System
 
 GATE_REASONS = {
@@ -34,6 +35,12 @@ class Match:
 
     def __bool__(self) -> bool:
         return self.accepted
+
+    def unknown(self) -> "Match":
+        """The same answer with no name, except as a hint in the reason."""
+        scored = self.speaker is not None and self.score is not None
+        hint = f"; the closest is {describe((str(self.speaker), self.phrase))}" if scored else ""
+        return replace(self, speaker=None, phrase=None, reason=f"{self.reason}{hint}")
 
 
 class SpeechCheck:

@@ -13,6 +13,7 @@ from spkrec.metrics import fit_linear_calibration
 
 RATES = 10 ** (-torch.arange(181, dtype=torch.float64) / 20)  # thresholds are stored for each of these
 MIN_IMPOSTORS = 5  # people
+TAIL_SPEAKERS = 10  # fewer show where impostors' scores lie, but one alike pair decides their tail
 FEW_SPEAKERS = 30  # with this many impostors the rate aimed at is half the rate stated
 
 Value = TypeVar("Value", Tensor, float)
@@ -37,7 +38,7 @@ def thresholds_by_rate(scores: Tensor) -> Tensor:
     """
     ordered = scores.double().sort(descending=True).values.cpu()
     observed = ordered[(RATES * len(ordered) - 1).clamp(min=0).long()]
-    tail = max(min(max(len(ordered) // 20, 20), len(ordered) // 2), 1)
+    tail = max(len(ordered) // 20, math.isqrt(len(ordered)))  # the highest scores, which it is fitted to
     foot = ordered[min(tail, len(ordered) - 1)]
     fitted = foot + (ordered[:tail] - foot).mean() * (tail / len(ordered) / RATES).log()
     return torch.maximum(observed, fitted.where(tail / len(ordered) > RATES, -torch.inf))
@@ -97,9 +98,7 @@ class Decision(Component):
             "sync_score": curve(part("sync_score", ("dubbed", "shifted"))),
         }
         if self.false_accept and not self.shortfall(evidence) and (scores := curve(wrong)) is not None:
-            # Trials of one speaker are far from independent, so few speakers call for a margin.
-            steps = round(20 * math.log10(1 + FEW_SPEAKERS / evidence.impostors))
-            curves["score"] = scores[(torch.arange(len(RATES)) + steps).clamp(max=len(RATES) - 1)]
+            curves["score"] = self._for_strangers(scores, evidence.impostors, self.false_accept)
             self.own.set(trials=torch.tensor(evidence.impostor_trials))
         self.own.set(**{name: values for name, values in curves.items() if values is not None})
         if self.calibrate and "target" in evidence.scores and wrong:
@@ -107,11 +106,21 @@ class Decision(Component):
             line = fit_linear_calibration(targets[targets.isfinite()].cpu(), others[others.isfinite()].cpu())
             self.own.set(calibration=torch.tensor(line, dtype=torch.float64))
 
+    def _for_strangers(self, thresholds: Tensor, people: int, rate: float) -> Tensor:
+        """Thresholds by rate for anyone, from those that held for these few people."""
+        if people < TAIL_SPEAKERS and "score" in self.given:
+            return self.given["score"].cpu() + _at(thresholds, rate) - _at(self.given["score"], rate)
+        # Trials of one speaker are far from independent, so few speakers call for a margin.
+        steps = round(20 * math.log10(1 + FEW_SPEAKERS / people))
+        return thresholds[(torch.arange(len(RATES)) + steps).clamp(max=len(RATES) - 1)]
+
     def inherit(self) -> None:
         """Treat what was found so far as given, for a system that starts again with other speakers."""
         for name, values in self.own.tensors().items():
             stricter = name in self.given and name != "calibration"
-            self.given.set(**{name: torch.maximum(values, self.given[name]) if stricter else values})
+            self.given.set(
+                **{name: torch.maximum(values, self.given[name].to(values)) if stricter else values}
+            )
         self.own.clear()
 
     def forget(self) -> None:
