@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -107,7 +107,7 @@ def _decode(container: "InputContainer", stream: "VideoStream", start: float, en
             turns = round(frame.rotation / 90)
         # Most video is in this format already, so its luma is taken with no conversion.
         luma = scaler.reformat(frame, width, height, "yuv420p", interpolation="AREA").planes[0]
-        pixels = np.frombuffer(luma, np.uint8).reshape(height, -1)[:, :width]
+        pixels = np.frombuffer(cast(bytes, luma), np.uint8).reshape(height, -1)[:, :width]
         images.append(np.rot90(pixels, turns).copy())
         times.append(time)
     if not images:
