@@ -7,9 +7,9 @@ codes: 32
 balanced: true
 max_seconds: null
 loss: squared_error  # or cross_entropy
-epochs: 60
+epochs: 200
 batch_size: 256
 learning_rate: 0.01
 held_out: 0.1
-patience: 10
+patience: 30
 seed: ${seed}

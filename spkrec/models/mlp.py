@@ -31,11 +31,11 @@ class MLP(Model):
     balanced: bool = True  # as many impostors as targets; else in their natural proportion
     max_seconds: Positive | None = None  # of speech per speaker
     loss: Loss = "squared_error"
-    epochs: Count = 60  # at most
+    epochs: Count = 200  # at most
     batch_size: Count = 256
     learning_rate: Positive = 0.01
     held_out: Fraction = 0.1  # the end of each speaker's enrolment speech, which decides when to stop
-    patience: Count = 10  # epochs
+    patience: Count = 30  # epochs
     seed: int = 0
 
     joint: ClassVar[bool] = True
