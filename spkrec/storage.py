@@ -24,7 +24,7 @@ def _checksum(description: str, tensors: dict[str, Tensor]) -> str:
     for name, tensor in sorted(tensors.items()):
         checksum.update(f"{name}{tensor.dtype}{tuple(tensor.shape)}".encode())
         if tensor.numel():
-            checksum.update(tensor.flatten().view(torch.uint8).numpy())
+            checksum.update(tensor.flatten().view(torch.uint8).numpy().data)
     return checksum.hexdigest()
 
 

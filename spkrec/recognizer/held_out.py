@@ -69,7 +69,7 @@ def _score_by_kind(
         "impostor": ~speaker & phrase,
         "impostor_wrong": ~speaker & ~phrase,
     }
-    masks = {}
+    masks: dict[str, torch.Tensor] = {}
     for variant in {take.variant for take in order}:
         rows = torch.tensor([take.variant == variant for take in order])[:, None]
         if variant in ("", "copy"):

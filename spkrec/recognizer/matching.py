@@ -83,8 +83,8 @@ def _judge(system: System, name: str, scores: Scores, entries: Sequence[int], fa
     limit = decision.threshold(len(entries))
     threshold = None if limit is None else decision.report(limit)
     if fault or not scores.valid:
-        needs = ", or lacks moving video" if system.watches else ""
-        return Match(name, *entry, None, threshold, False, fault or f"it is too short for the model{needs}")
+        cause = f"it {'lacks video, or ' * system.watches}is too short for the model"
+        return Match(name, *entry, None, threshold, False, fault or cause)
     accepted, reason = bool(decision.accepts(scores, len(entries))), None
     if limit is None:
         reason = f"no threshold: {system.no_threshold}"
