@@ -20,6 +20,7 @@ augment:  # copies of the enrolment and background takes, made on the fly
 normalization:
   method: none  # none, z, t, s or cohort
   cohort_size: 200
+  min_cohort: 8  # with fewer speakers in the background, scores stay as they are
   top: null  # adaptive: only this many of the highest impostor scores count
 
 decision:

@@ -21,5 +21,5 @@ model:
       model: {_target_: spkrec.models.GMMUBM, components: 128, relevance: 4.0, stream: lpcc}
     - {_target_: spkrec.models.GMMUBM, components: 128, relevance: 4.0}
 
-normalization: {method: s}
+normalization: {method: s, min_cohort: 50}  # a small cohort makes thresholds stricter, not better
 metric: eer

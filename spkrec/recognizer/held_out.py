@@ -17,6 +17,7 @@ from spkrec.models.stages import Driver
 from spkrec.scoring.decision import MIN_IMPOSTORS, Evidence
 
 FOLDS = 3
+SMALL_BACKGROUND = 50  # people
 SPEECH_SECONDS = 2.0  # long takes are cut to this: impostors' scores spread most on short ones
 MAX_PIECES = 10  # of a take
 MAX_TRIALS = 200_000  # in a fold, counting a take once
@@ -127,7 +128,9 @@ def cross_validate(
         impostors = background.people() - impostors
         extra = background.where(lambda take: take.person in impostors)
     people = sorted(impostors) if len(impostors) >= MIN_IMPOSTORS else []
-    folds = len(people) if 0 < len(people) <= 2 * FOLDS else FOLDS
+    # A background of few people is much weaker without a third of them, which would raise the threshold.
+    delicate = len(people) <= (SMALL_BACKGROUND if background is takes else 2 * FOLDS)
+    folds = min(len(people), 2 * FOLDS) if people and delicate else FOLDS
     found: dict[str, list[Scores]] = defaultdict(list)
     for fold in range(folds):
         absent = set(people[fold::folds])

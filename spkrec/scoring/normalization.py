@@ -16,7 +16,6 @@ from spkrec.models.composite import Composite
 from spkrec.models.stages import Driver, plain_loop
 
 MAX_FRAMES = 600  # of each cohort recording that is kept for Z normalisation
-MIN_COHORT = 8  # people; the mean and spread of fewer would add more noise than they remove
 
 
 class Normalized(Composite):
@@ -24,27 +23,28 @@ class Normalized(Composite):
 
     z: by the entry's scores on cohort recordings.  t: by the test's scores on cohort entries.
     s: the mean of both.  cohort: minus the log of the cohort's mean likelihood, with no scaling.
-    With fewer than MIN_COHORT people in the background, scores stay as they are.
+    With fewer than `min_cohort` people in the background, scores stay as they are.
     """
 
     model: Model
     method: Literal["z", "t", "s", "cohort"] = "s"
     cohort_size: Count = 200  # at most
+    min_cohort: Count = 8  # people; the mean and spread of a few add more noise than they remove
     top: Count | None = None  # adaptive: only this many of the highest impostor scores count
 
-    background_settings: ClassVar[tuple[str, ...]] = ("method", "cohort_size")
+    background_settings: ClassVar[tuple[str, ...]] = ("method", "cohort_size", "min_cohort")
     background_holds_speakers: ClassVar[bool] = True
 
     def setup(self) -> None:
         super().setup()
-        self.min_cohort: float = MIN_COHORT
+        self.needed: float = self.min_cohort
         self.cohort = copy.deepcopy(self.model) if self.method != "z" else None
 
     def parts(self) -> list[Model]:
         return [self.model]
 
     def hold_scale(self) -> None:
-        self.min_cohort = 0 if "speakers" in self.background else torch.inf
+        self.needed = 0 if "speakers" in self.background else torch.inf
 
     def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
         super().fit_background(data, driver)
@@ -53,7 +53,7 @@ class Normalized(Composite):
         if self.cohort is not None:
             self.cohort = copy.deepcopy(self.model)
             self.cohort.keep(speakers[:0])
-        if len(speakers.unique()) < self.min_cohort:
+        if len(speakers.unique()) < self.needed:
             return
         chosen = ranks_within(speakers).argsort(stable=True)[: self.cohort_size]  # as many people as possible
         places = torch.full_like(speakers, -1).scatter(0, chosen, torch.arange(len(chosen)).to(chosen))

@@ -19,7 +19,7 @@ from spkrec.evaluation.trials import own_claims, score_trials
 from spkrec.recognizer import System
 from spkrec.recognizer.api import MODEL_FILE
 from spkrec.reporting.job import JobLog
-from spkrec.scoring.normalization import MIN_COHORT, Normalized
+from spkrec.scoring.normalization import Normalized
 from spkrec.training.driver import LightningDriver, given_backgrounds
 from spkrec.training.progress import track
 from spkrec.training.settings import Settings
@@ -86,7 +86,7 @@ class Run:
             self.notes.append("there is no background split, so the background is the pooled enrolment data")
         for model in self.system.model.models():
             if isinstance(model, Normalized) and "speakers" not in model.background:
-                self.notes.append(f"scores are not normalised: a cohort needs {MIN_COHORT} speakers")
+                self.notes.append(f"scores are not normalised: a cohort needs {model.min_cohort} speakers")
                 break
 
     def score(self) -> pl.DataFrame:

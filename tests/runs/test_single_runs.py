@@ -12,7 +12,6 @@ from spkrec.data import extraction
 from spkrec.models import VQ
 from spkrec.models.vq import CodebookTraining
 from spkrec.recognizer.api import load_run
-from spkrec.scoring import normalization
 from spkrec.setups import CONFIGS
 from spkrec.training import progress
 
@@ -205,10 +204,9 @@ def test_augmentation_copies_the_enrolment_and_not_the_tests(run, calls):
     assert (splits.count("enroll"), splits.count("test"), job.metrics["trials"]) == (4 * 18, 6, 36)
 
 
-def test_scores_are_normalised_and_calibrated(run, monkeypatch):
+def test_scores_are_normalised_and_calibrated(run):
     assert "not normalised" in run("normalization.method=s", into="too_few").out
-    monkeypatch.setattr(normalization, "MIN_COHORT", 6)
-    raw, normalized = run("-m", "normalization.method=none,s").jobs
+    raw, normalized = run("-m", "normalization.method=none,s", "normalization.min_cohort=6").jobs
     assert raw.scores["score"].max() < 0 < normalized.scores.filter(kind="target")["score"].mean()
     calibrated = run("decision.calibrate=true", into="calibrated")
     assert raw.metrics["cllr"] is None

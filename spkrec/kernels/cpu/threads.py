@@ -50,6 +50,8 @@ def spread(kernel: Callable[..., Any], items: Array, work: int, *args: Any) -> l
 
     `work` is a rough count of multiply-adds over all items. Tensors are passed as arrays.
     """
+    if not len(items):
+        return []
     args = tuple(array(arg) for arg in args)
     threads = min(torch.get_num_threads(), len(items), work // MIN_WORK)
     if threads <= 1:
@@ -90,7 +92,6 @@ def sum_by_slot(
 ) -> torch.Tensor:
     """`spread` for kernels that return (first slot, float64 sums of their slots), added into `shape`."""
     total = np.zeros(shape)
-    if len(items):
-        for first, sums in spread(kernel, items, work, *args):
-            total[first : first + len(sums)] += sums
+    for first, sums in spread(kernel, items, work, *args):
+        total[first : first + len(sums)] += sums
     return torch.from_numpy(total)
