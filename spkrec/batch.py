@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, overload
 import torch
 from torch import Tensor
 
-from spkrec.functional.padding import concatenate_padded, kept_positions, take_frames, zero_padding
+from spkrec.functional.padding import close_up, concatenate_padded
 
 
 class Stream(NamedTuple):
@@ -28,9 +28,7 @@ class Stream(NamedTuple):
 
     def keep_frames(self, keep: Tensor) -> "Stream":
         """Drop the frames where keep (B, T) is false. The rest close up, and keep their times."""
-        positions, lengths = kept_positions(keep)
-        values, times = (zero_padding(take_frames(x, positions), lengths) for x in (self.values, self.times))
-        return Stream(values, lengths, times)
+        return Stream(*close_up(self.values, self.times, keep.expand_as(self.times)))
 
     def head(self, frames: int) -> "Stream":
         return Stream(self.values[:, :frames], self.lengths.clamp(max=frames), self.times[:, :frames])

@@ -12,7 +12,7 @@ from spkrec.functional import trajectories
 from spkrec.functional.framing import Window, frame_counts, make_window, speech_level, speech_mask
 from spkrec.functional.padding import full_lengths, length_mask, pad_to, zero_padding
 from spkrec.functional.pitch import pitch_and_voicing
-from spkrec.kernels import uncompiled
+from spkrec.kernels import full_precision, uncompiled
 
 
 class FrontEnd(Component):
@@ -30,7 +30,7 @@ class FrontEnd(Component):
         if waveforms.ndim != 2:
             raise ValueError(f"expected waveforms of shape (batch, samples), got {tuple(waveforms.shape)}")
         waveforms = waveforms.to(torch.promote_types(waveforms.dtype, torch.float32))
-        with torch.autocast(waveforms.device.type, enabled=False):
+        with full_precision(waveforms):
             return self.stream(waveforms, full_lengths(waveforms, lengths))[:2]
 
 
@@ -79,8 +79,9 @@ class ShortTime(FrontEnd):
             layers.append(trajectories.deltas(layers[-1], counts))
         steps = torch.arange(values.shape[1], device=values.device)
         times = ((steps * self.hop + self.frame_size / 2) / self.sample_rate).expand(len(values), -1)
-        keep = length_mask(counts, values.shape[1])
-        if self.silence_db is not None:
+        if self.silence_db is None:
+            keep = length_mask(counts, values.shape[1])
+        else:
             keep = speech_mask(energies.detach(), counts, self.silence_db, self.trim_ends_only)
         stream = Stream(torch.cat(layers, 2) if self.deltas else values, counts, times).keep_frames(keep)
         if self.normalize == "none":

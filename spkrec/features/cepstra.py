@@ -9,7 +9,9 @@ from torchaudio.functional import create_dct
 
 from spkrec.component import NonNegative, Positive
 from spkrec.features.base import ShortTime
-from spkrec.functional.spectrum import band_energies, gammachirp_filters, triangular_filters
+from spkrec.functional.spectrum import band_cepstra, band_energies, gammachirp_filters, triangular_filters
+
+BAND_FLOOR = 1e-10  # of the frame's energy
 
 
 class Cepstra(ShortTime):
@@ -52,10 +54,7 @@ class Cepstra(ShortTime):
     def analyze(self, waveforms: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
         taper, bank, dct = (buffer.to(waveforms.dtype) for buffer in (self.taper, self.bank, self.dct))
         bands = band_energies(waveforms, counts, taper, self.hop, self.preemphasis, bank)
-        energies = bands[..., -1:]
-        # Only c_0 depends on the level, so dividing it out makes the floor relative at no cost.
-        logs = (bands[..., :-1] / (energies + 1e-18)).add_(1e-10).log_()
-        return logs @ dct, energies[..., 0]
+        return band_cepstra(bands, dct, BAND_FLOOR), bands[..., -1]
 
 
 class MFCC(Cepstra):

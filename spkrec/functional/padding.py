@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from spkrec.kernels import primitive
+
 
 def length_mask(lengths: Tensor, size: int) -> Tensor:
     """(B,) -> (B, size), true before each length."""
@@ -50,13 +52,19 @@ def take_frames(values: Tensor, positions: Tensor) -> Tensor:
     return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, positions.shape)
 
 
-def kept_positions(keep: Tensor) -> tuple[Tensor, Tensor]:
-    """Positions (B, U) of the true frames of keep (B, T), moved to the front in order, and their counts."""
+@primitive()
+def close_up(values: Tensor, times: Tensor, keep: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Move the frames of values (B, T, D) and times (B, T) where keep (B, T) is true to the front, in order.
+
+    Returns values, their counts (B,) and times, zero-padded to the largest count or to one frame.
+    """
     counts = keep.sum(1)
     width = max(int(counts.max()), 1) if len(keep) else 1
     targets = (keep.cumsum(1) - 1).where(keep, width)
     sources = torch.arange(keep.shape[1], device=keep.device).expand_as(keep)
-    return targets.new_zeros(len(keep), width + 1).scatter_(1, targets, sources)[:, :width], counts
+    positions = targets.new_zeros(len(keep), width + 1).scatter_(1, targets, sources)[:, :width]
+    values, times = (zero_padding(take_frames(x, positions), counts) for x in (values, times))
+    return values, counts, times
 
 
 def pad_to(values: Tensor, shape: Sequence[int]) -> Tensor:

@@ -27,6 +27,13 @@ def band_energies(
     return zero_padding(torch.cat(parts), counts)
 
 
+@primitive()
+def band_cepstra(bands: Tensor, transform: Tensor, floor: float) -> Tensor:
+    """The logs of band energies (B, T, M + 1) as shares of the last, times transform (M, D) -> (B, T, D)."""
+    # Only c_0 depends on the level, so dividing it out makes the floor relative at no cost.
+    return (bands[..., :-1] / (bands[..., -1:] + 1e-18)).add_(floor).log_() @ transform
+
+
 def triangular_filters(frequencies: Tensor, edges: Tensor) -> Tensor:
     """Triangles (bins, M) over frequencies (bins,), each from one of edges (M + 2,) to the next but one."""
     rising = (frequencies[:, None] - edges[:-2]) / (edges[1:-1] - edges[:-2])

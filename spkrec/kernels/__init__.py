@@ -8,7 +8,7 @@ import functools
 import importlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, Literal, ParamSpec, TypeVar, cast
 
@@ -32,6 +32,12 @@ def use(backend: Backend) -> Iterator[None]:
         yield
     finally:
         _chosen.reset(token)
+
+
+def full_precision(like: torch.Tensor) -> AbstractContextManager[Any]:
+    """Turns autocast off on a tensor's device, at no cost where it is off already."""
+    place = like.device.type
+    return torch.autocast(place, enabled=False) if torch.is_autocast_enabled(place) else nullcontext()
 
 
 def _kernel_package(tensors: list[torch.Tensor], dtype: torch.dtype, triton: bool) -> str | None:
@@ -64,7 +70,7 @@ def primitive(
             if package:
                 kernels = importlib.import_module(f"{__name__}.{package}.{module}")
                 function = getattr(kernels, definition.__name__)
-            with torch.autocast(tensors[0].device.type, enabled=False):
+            with full_precision(tensors[0]):
                 return function(*args, **kwargs)
 
         return cast(Callable[Arguments, Result], functools.wraps(definition)(uncompiled(dispatch)))

@@ -9,7 +9,7 @@ from spkrec.batch import Batch, Recordings, Scores, Stream
 from spkrec.component import Buffers, Component
 from spkrec.errors import InputError
 from spkrec.functional.padding import all_pairs, check_range, length_mask, ranks_within
-from spkrec.kernels import uncompiled
+from spkrec.kernels import full_precision, uncompiled
 from spkrec.models.stages import Driver, plain_loop
 
 
@@ -77,7 +77,7 @@ class Model(Component):
             return scores.map(lambda values: values.view(len(batch), self.size))
         check_range(pairs[:, 0], len(batch), "recordings")
         check_range(pairs[:, 1], self.size, "entries")
-        with torch.autocast(pairs.device.type, enabled=False):
+        with full_precision(pairs):
             scores = self.score_pairs(batch, pairs)
         heard = self.read(batch).lengths[pairs[:, 0]] > 0
         return Scores.of(scores.value, scores.valid & heard, **scores.parts)

@@ -10,9 +10,9 @@ from spkrec import kernels
 from spkrec.functional import Mixture, decoding, likelihood, quantization
 from spkrec.functional.framing import frame_counts
 from spkrec.functional.lsp import lpc_to_lsp, lsp_to_lpc
-from spkrec.functional.padding import all_pairs
+from spkrec.functional.padding import all_pairs, close_up
 from spkrec.functional.prediction import autocorrelation_lpc
-from spkrec.functional.spectrum import band_energies
+from spkrec.functional.spectrum import band_cepstra, band_energies
 from spkrec.functional.warping import warping_costs
 from spkrec.kernels.cpu import threads
 
@@ -51,6 +51,20 @@ def test_front_end_kernels(lengths, size, hop):
     filters = torch.rand((1 << (size - 1).bit_length()) // 2 + 1, 5).sub(0.5).relu()
     check(band_energies, *framing, filters)
     check(autocorrelation_lpc, *framing, min(size // 2, 13), 1e-9, tolerance=1e-8)
+
+
+@given(length_lists, sizes, sizes)
+def test_cepstrum_kernel(lengths, bands, order):
+    energies = padded(lengths, bands + 1)[0].mul(5).exp()
+    energies[:, ::7] = 0
+    check(band_cepstra, energies, torch.randn(bands, order) / bands, 1e-10)
+
+
+@given(length_lists, sizes, st.sampled_from([0.0, 0.5, 1.0]))
+def test_closing_up_kernel(lengths, dim, share):
+    values, lengths = padded(lengths, dim)
+    times = torch.rand(values.shape[:2], dtype=torch.float64)
+    check(close_up, values, times, times < share, tolerance=0)
 
 
 @given(sizes, st.integers(1, 40))

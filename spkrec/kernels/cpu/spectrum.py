@@ -5,7 +5,7 @@ import torch
 from numpy.lib.stride_tricks import as_strided
 from torch import Tensor
 
-from spkrec.kernels.cpu.blocks import Array, scratch, transpose
+from spkrec.kernels.cpu.blocks import Array, log, multiply, scratch, transpose
 from spkrec.kernels.cpu.simd import LANES, kernel, load, single, store
 from spkrec.kernels.cpu.threads import array, spread, tiles
 
@@ -112,6 +112,31 @@ def band_energies(
     frames = (waveforms.shape[1] - len(window)) // hop + 1
     out = np.zeros((len(waveforms), frames, filters.shape[1]), np.float32)
     items = tiles(counts, LANES)
-    work = len(items) * LANES * len(filters) * 200
+    work = len(items) * LANES * len(filters) * 40
     spread(_band_energies, items, work, waveforms, window, hop, float(preemphasis), array(filters.T), out)
     return torch.from_numpy(out)
+
+
+@kernel
+def _band_cepstra(starts: Array, bands: Array, transform: Array, floor: float, out: Array) -> None:
+    order, count = transform.shape
+    logs, cepstra = scratch(count + 1, LANES, np.float32), scratch(order, LANES, np.float32)
+    for start in starts:
+        transpose(bands[start : start + LANES], logs)
+        level = load(logs, count, 0) + 1e-18
+        for band in range(count):
+            share = load(logs, band, 0) / level + floor
+            store(logs, band, 0, log(share) + (share - share))  # the difference keeps a NaN
+        multiply(transform, logs, cepstra, count, LANES)
+        target = out[start : start + LANES]
+        for lane in range(len(target)):
+            for n in range(order):
+                target[lane, n] = cepstra[n, lane]
+
+
+def band_cepstra(bands: Tensor, transform: Tensor, floor: float) -> Tensor:
+    rows = array(bands).reshape(-1, bands.shape[2])
+    out = np.empty((len(rows), transform.shape[1]), np.float32)
+    starts, columns = np.arange(0, len(rows), LANES), np.ascontiguousarray(array(transform).T)
+    spread(_band_cepstra, starts, rows.size * 60, rows, columns, floor, out)
+    return torch.from_numpy(out.reshape(*bands.shape[:2], transform.shape[1]))

@@ -16,7 +16,7 @@ import torch
 
 from spkrec.kernels.cpu.blocks import Array
 
-MIN_WORK = 4_000_000  # multiply-adds that take as long as waking a thread
+MIN_WORK = 12_000_000  # multiply-adds that take as long as waking a thread and handing it the GIL
 SHARES_PER_THREAD = 4  # evens out unequal items and cores that are busy elsewhere
 
 Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
