@@ -26,7 +26,7 @@ def open_container(path: Path) -> Iterator["InputContainer"]:
                 raise UnreadableError(path, "it is a playlist, not a recording; name the recording itself")
             file.seek(0)
             options = {"format_whitelist": FORMATS, "protocol_whitelist": "none"}
-            with av.open(file, "r", container_options=options, metadata_errors="replace") as container:
+            with av.open(file, "r", container_options=options) as container:
                 yield container
     except (av.FFmpegError, EOFError) as error:
         raise UnreadableError(path, "it is not audio or video, or it is damaged or cut off") from error

@@ -104,7 +104,7 @@ def _container_header(path: Path, version: tuple[int, ...]) -> Header:
         if not container.streams.audio:
             raise UnreadableError(path, "it has no audio track")
         audio = container.streams.audio[0]
-        if not audio.codec_context or not audio.sample_rate:
+        if not audio.codec_context or not audio.codec_context.sample_rate:
             raise UnreadableError(path, "its audio track cannot be decoded")
         kind = container.format.name.partition(",")[0]
         exact = kind in ("mov", "matroska", "avi", "flac") or (kind == "mp3" and bool(audio.start_time))
@@ -120,7 +120,7 @@ def _container_header(path: Path, version: tuple[int, ...]) -> Header:
         if max(ends.values()) < stated - 0.15:
             raise UnreadableError(path, CUT_OFF)
         check_length(path, ends[audio.index] - zero)
-        return Header(audio.sample_rate, max(ends[audio.index] - zero, 0.0), True)
+        return Header(audio.codec_context.sample_rate, max(ends[audio.index] - zero, 0.0), True)
 
 
 def _soundfile_blocks(path: Path, first: int, stop: int | None) -> Iterator[np.ndarray]:
@@ -145,7 +145,7 @@ def _container_blocks(path: Path, first: int, stop: int | None) -> Iterator[np.n
 
     with open_container(path) as container:
         audio = container.streams.audio[0]
-        rate, zero = audio.sample_rate, time_zero(container)
+        rate, zero = audio.codec_context.sample_rate, time_zero(container)
         if seeking := first > 2 * rate:  # land a second early, since codecs need a run-up
             container.seek(int((zero + first / rate - 1) / (audio.time_base or 1)), stream=audio)
         frames = container.decode(audio)

@@ -77,13 +77,13 @@ def _check_limits(width: int, height: int, seconds: float) -> None:
 def _decode(container: "InputContainer", stream: "VideoStream", start: float, end: float | None) -> Video:
     from av.video.reformatter import VideoReformatter
 
-    if not stream.codec_context or not stream.time_base:
+    if not (codec := stream.codec_context) or not stream.time_base:
         raise InputError("its video track cannot be decoded")
     zero, span = time_zero(container) + start, math.inf if end is None else end - start
     stated = float(stream.duration * stream.time_base) if stream.duration else (container.duration or 0) / 1e6
-    _check_limits(stream.width, stream.height, min(stated - start, span))
-    stream.codec_context.thread_count = 1  # recordings are decoded side by side
-    stream.codec_context.options = {"max_pixels": str(2 * MAX_PIXELS)}  # should the header understate them
+    _check_limits(codec.width, codec.height, min(stated - start, span))
+    codec.thread_count = 1  # recordings are decoded side by side
+    codec.options = {"max_pixels": str(2 * MAX_PIXELS)}  # should the header understate them
     if start > 0:
         container.seek(int(zero / stream.time_base), stream=stream)
     scaler = VideoReformatter()

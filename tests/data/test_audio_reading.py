@@ -54,10 +54,20 @@ def likeness(a, b):
 def test_every_format_gives_the_take_with_no_delay(tmp_path, name, capfd):
     path = saved(tmp_path, name)
     samples = read(path)
-    assert samples.dtype == np.float32 and likeness(samples, TAKE) > (0.9 if "mp3" in name else 0.98)
+    # FFmpeg's MP3 encoder understates its own delay, so there another decoder is the reference.
+    expected = soundfile.read(path)[0] if name == "ffmpeg.mp3" else TAKE
+    assert samples.dtype == np.float32 and likeness(samples, expected) > (0.9 if name == "a.mp3" else 0.98)
     assert len(samples) / 16000 == pytest.approx(2, abs=0.07)
     assert probe(Recording(path, name)).seconds == pytest.approx(2, abs=0.07)
     assert capfd.readouterr().err == ""
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    path = saved(tmp_path, "a.m4a")
+    expected = read(path)
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Zoë!".encode("latin-1")))
+    assert np.array_equal(read(path), expected)
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -18,8 +18,8 @@ def remuxed(path, sound, picture, frozen=False):
     with av.open(sound) as heard, av.open(picture) as seen, av.open(path, "w") as out:
         images = list(seen.decode(video=0))
         video = out.add_stream("ffv1", seen.streams.video[0].average_rate)
-        video.width, video.height = images[0].width, images[0].height
-        audio = out.add_stream("flac", heard.streams.audio[0].rate, layout="mono")
+        video.codec_context.width, video.codec_context.height = images[0].width, images[0].height
+        audio = out.add_stream("flac", heard.streams.audio[0].codec_context.rate, layout="mono")
         for frame in [*heard.decode(audio=0), None]:
             out.mux(audio.encode(frame))
         for index, image in enumerate(images):

@@ -50,7 +50,7 @@ def write_clip(tmp_path):
         path = tmp_path / name
         with av.open(str(path), "w") as container:
             video = container.add_stream("mpeg4", 1000, {"qmin": "2", "qmax": "2"})
-            video.height, video.width = images[0].shape
+            video.codec_context.height, video.codec_context.width = images[0].shape
             if rotation:
                 video.set_display_rotation(rotation)
             if seconds:

@@ -119,7 +119,7 @@ def _write_video(path: Path, samples: np.ndarray, images: np.ndarray) -> None:
     planes[:, :ROWS] = images
     with path.open("wb") as file, av.open(file, "w", "mp4") as container:
         video = container.add_stream("mpeg4", FRAME_RATE, {"qmin": "3", "qmax": "3", "threads": "1"})
-        video.width, video.height = COLUMNS, ROWS
+        video.codec_context.width, video.codec_context.height = COLUMNS, ROWS
         audio = container.add_stream("flac", SAMPLE_RATE, layout="mono")
         sound = av.AudioFrame.from_ndarray(samples[None], "s16", "mono")
         sound.sample_rate, sound.pts = SAMPLE_RATE, 0
