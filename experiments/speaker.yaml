@@ -1,6 +1,6 @@
 # @package _global_
-# The recommended set-up for speech of any text: three GMM-UBMs, fused and S-normalised.
-# The compensated ones hold across microphones and rooms; the plain one keeps a voice's overall colour.
+# The recommended set-up for speech of any text: supervectors and two GMM-UBMs, each compensated for the
+# channel, fused and S-normalised.
 defaults:
   - /features@streams.lpcc: lpcc
   - override /features: mfcc
@@ -11,15 +11,17 @@ streams:
   lpcc: {order: 20, deltas: 1, window: hann, frame_seconds: 0.025, silence_db: 50.0}
 
 model:
-  weights: [4.0, 2.0, 1.0]
+  weights: [16.0, 1.0, 1.0]  # cosines spread an eighth as far as ratios, so the first counts for half
   members:
     - _target_: spkrec.models.Compensated
-      strength: 1.0
-      model: {_target_: spkrec.models.GMMUBM, components: 128, relevance: 4.0}
+      strength: 0.55
+      model: {_target_: spkrec.models.Supervector, deltas: "${features.deltas}"}
     - _target_: spkrec.models.Compensated
       strength: 0.6
       model: {_target_: spkrec.models.GMMUBM, components: 128, relevance: 4.0, stream: lpcc}
-    - {_target_: spkrec.models.GMMUBM, components: 128, relevance: 4.0}
+    - _target_: spkrec.models.Compensated
+      strength: 0.8
+      model: {_target_: spkrec.models.GMMUBM, components: 128, relevance: 4.0}
 
-normalization: {method: s, min_cohort: 50}  # a small cohort makes thresholds stricter, not better
+normalization: {method: s, top: 100, min_cohort: 50}  # a small cohort makes thresholds stricter, not better
 metric: eer

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from spkrec.functional.padding import close_up, concatenate_padded
 
+RESIDENT_BATCHES = 16
+
 
 class Stream(NamedTuple):
     """One kind of features for a batch of recordings, zero in the padding. T is at least 1."""
@@ -85,6 +87,10 @@ class Mapped(Sequence[Batch]):
         if isinstance(index, slice):
             return Mapped(self.source[index], self.change)
         return self.change(self.source[index])
+
+    def kept_if_small(self) -> Recordings:
+        """Small corpora are changed once; large ones on every pass, so that memory stays flat."""
+        return list(self) if len(self) <= RESIDENT_BATCHES else self
 
 
 @dataclass(frozen=True)

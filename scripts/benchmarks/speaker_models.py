@@ -15,7 +15,7 @@ from peers import Frames, dtw_peer, gmm_peer, hmm_peer, pnn_peer, ubm_peer, vq_p
 from sklearn.neural_network import MLPClassifier
 
 from spkrec.batch import Batch
-from spkrec.models import DTW, GMMMLP, GMMUBM, HMM, MLP, PNN, VQ, Anchor, Model, SpeakerGMM
+from spkrec.models import DTW, GMMMLP, GMMUBM, HMM, MLP, PNN, VQ, Anchor, Model, SpeakerGMM, Supervector
 from spkrec.models.password import Password
 
 TAKES, FRAMES, DIM, SOUNDS, TESTS = 3, 251, 13, 16, 20
@@ -115,7 +115,7 @@ PEERS = {
     HMM: ("hmmlearn", hmm_peer),
 }
 MODELS = {"vq": VQ, "gmm": SpeakerGMM, "gmm_ubm": GMMUBM, "mlp": MLP, "pnn": PNN, "dtw": DTW, "hmm": HMM}
-MODELS |= {"anchor": Anchor, "gmm_mlp": GMMMLP, "password": Password}
+MODELS |= {"anchor": Anchor, "supervector": Supervector, "gmm_mlp": GMMMLP, "password": Password}
 CASES = {"mlp_training": at_sizes(perceptrons, (4,), (40,))} | {
     name: at_three_sizes(kind) for name, kind in MODELS.items()
 }

@@ -12,6 +12,7 @@ from spkrec.models.mlp import GMMMLP, MLP
 from spkrec.models.password import Password
 from spkrec.models.pnn import PNN
 from spkrec.models.projection import Projected
+from spkrec.models.supervector import Supervector
 from spkrec.models.ubm import GMMUBM
 from spkrec.models.vq import VQ
 
@@ -32,4 +33,5 @@ __all__ = [
     "Password",
     "Projected",
     "SpeakerGMM",
+    "Supervector",
 ]

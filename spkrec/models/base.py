@@ -25,6 +25,7 @@ class Model(Component):
     background_settings: ClassVar[tuple[str, ...]] = ()  # those that shape the background; () if it has none
     joint: ClassVar[bool] = False  # entries train against each other, so any change retrains them all
     background_holds_speakers: ClassVar[bool] = False  # it keeps templates of the background's speakers
+    changes_features: ClassVar[bool] = False  # its mixtures are not of the front end's own frames
 
     def setup(self) -> None:
         self.background, self.enrolled = Buffers(), Buffers()

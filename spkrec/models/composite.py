@@ -1,6 +1,7 @@
 """Models that hold other models."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -8,8 +9,6 @@ from spkrec.batch import Batch, Mapped, Recordings, Scores, Stream
 from spkrec.functional.padding import zero_padding
 from spkrec.models.base import Model
 from spkrec.models.stages import Driver, plain_loop
-
-RESIDENT_BATCHES = 16
 
 
 class Composite(Model):
@@ -48,6 +47,8 @@ class Transformed(Composite):
 
     model: Model
 
+    changes_features: ClassVar[bool] = True
+
     def fit_transform(self, data: Recordings, driver: Driver) -> None:
         raise NotImplementedError
 
@@ -83,6 +84,4 @@ class Transformed(Composite):
         return self.model(self.transformed(batch), pairs)
 
     def transform_all(self, data: Recordings) -> Recordings:
-        """Small corpora are transformed once; large ones on every pass, so that memory stays flat."""
-        mapped = Mapped(data, self.transformed)
-        return list(mapped) if len(data) <= RESIDENT_BATCHES else mapped
+        return Mapped(data, self.transformed).kept_if_small()

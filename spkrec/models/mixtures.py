@@ -104,6 +104,12 @@ def label_statistics(data: Recordings, stream: str, mixture: Mixture, count: int
     return Statistics(*totals)
 
 
+def pooled_statistics(data: Recordings, stream: str, mixture: Mixture) -> Statistics:
+    """The statistics of all frames under one mixture."""
+    parts = (gather_statistics(*b.streams[stream][:2], mixture, 0 * b.labels, 1) for b in data)
+    return functools.reduce(operator.add, parts)[0]
+
+
 def recording_statistics(batch: Batch, stream: str, mixture: Mixture) -> Statistics:
     """Statistics (B,) of each recording under one mixture."""
     slots = torch.arange(len(batch), device=batch.labels.device)

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spkrec.batch import Batch, Mapped, Recordings, Scores
+from spkrec.batch import Batch, Recordings, Scores
 from spkrec.component import Count, Positive
 from spkrec.functional.adaptation import LinearTransform, apply_mllr, liamap, linear_scores, map_adapt, mllr
 from spkrec.functional.mixture import (
@@ -21,6 +21,7 @@ from spkrec.models.base import Model, count_labels
 from spkrec.models.mixtures import (
     label_statistics,
     load_mixture,
+    pooled_statistics,
     recording_statistics,
     store_mixture,
     train_mixtures,
@@ -69,8 +70,8 @@ class GMMUBM(UBMModel):
             self.refuse("scoring", "linear scoring sees only the means; use MAP of the means, or MLLR")
 
     def adapt_environment(self, data: Recordings) -> None:
-        as_one = Mapped(data, lambda batch: Batch(batch.streams, 0 * batch.labels, batch.speakers))
-        store_mixture(self.background, map_adapt(self.ubm, self.statistics(as_one)[0], self.relevance, True))
+        statistics = pooled_statistics(data, self.stream, self.ubm)
+        store_mixture(self.background, map_adapt(self.ubm, statistics, self.relevance, variances=True))
 
     def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
         ubm, statistics = self.ubm, self.statistics(data)

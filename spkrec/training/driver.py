@@ -11,7 +11,6 @@ from spkrec.batch import Recordings
 from spkrec.errors import InputError
 from spkrec.files import digest, source_digest
 from spkrec.functional.mixture import Mixture
-from spkrec.models.composite import Transformed
 from spkrec.models.mixtures import MixtureTraining, load_mixture
 from spkrec.models.stages import Stage, plain_loop
 from spkrec.recognizer import System
@@ -74,10 +73,12 @@ class LightningDriver:
 def given_backgrounds(source: System, system: System) -> dict[str, Mixture]:
     """The UBMs of `source`, by stream, once it is sure that `system` has the same features."""
     found = {m.stream: load_mixture(m.background) for m in source.model.models() if "means" in m.background}
-    if not found or any(isinstance(model, Transformed) for model in source.model.models()):
+    if not found or source.needs("changes_features"):
         raise InputError("the given background holds no UBM of plain features")
     if not system.needs("background_settings"):
         raise InputError("this model has no background to be given")
+    if system.needs("changes_features"):
+        raise InputError("this model's UBM is not of plain features, so it cannot be given one")
     for stream in found:
         ours = system.front_ends[stream].spec() if stream in system.front_ends else {}
         theirs = source.front_ends[stream].spec()

@@ -28,6 +28,7 @@ SPEAKER_MODELS = {
     "dtw": models.DTW,
     "hmm": lambda: models.HMM(states=2, components=2, iterations=2),
     "anchor": lambda: models.Anchor(components=8, iterations=3),
+    "supervector": lambda: models.Supervector(components=8, iterations=3, coarse=6),
     "cosine": models.Cosine,
     "projected": lambda: models.Projected(model=ubm(), components=4, epochs=1),
     "compensated": lambda: models.Compensated(model=ubm()),

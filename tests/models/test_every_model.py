@@ -25,6 +25,7 @@ MODELS = {
     "liamap": lambda: ubm(adaptation="liamap"),
     "anchors": lambda: models.Anchor(components=4),
     "eigenvoices": lambda: models.Anchor(components=4, space="eigenvoices"),
+    "supervector": lambda: models.Supervector(components=4, coarse=3),
     "pnn": lambda: models.PNN(codes=8),
     "pnn_frames": lambda: models.PNN(codes=None, max_seconds=2, output="log_posterior"),
     "dtw": models.DTW,

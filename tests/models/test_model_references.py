@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 from hmmlearn.hmm import GMMHMM
+from scipy.linalg import block_diag, sqrtm
 from scipy.spatial.distance import cdist
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
+from scipy.stats import norm
 from sklearn.neighbors import KernelDensity
 
 from spkrec import models
@@ -107,6 +109,44 @@ def test_compensation_removes_a_channel_offset(speech):
     model.enroll([speech(range(4))])
     tests = speech(range(4))
     torch.testing.assert_close(model(moved(tests, 0.6)).value, model(tests).value, atol=0.01, rtol=0)
+
+
+def test_supervectors_follow_their_definition(speech):
+    def doubled(batch):
+        return batch.map(lambda s: s._replace(values=torch.cat([s.values, s.values.cos()], 2)))
+
+    def frames_of(batch):
+        values, lengths, _ = batch.streams["audio"]
+        return [row[:length].double().numpy() for row, length in zip(values, lengths, strict=True)]
+
+    background, takes, tests = (doubled(speech(r, takes=1)) for r in (range(10, 40), range(3), range(3)))
+    model, coarse = models.Supervector(components=4, coarse=2, deltas=1, temperature=3.0), [0, 1, 5, 6]
+    model.fit_background([background])
+    model.enroll([takes])
+    sounds = models.GMMUBM(components=4)
+    sounds.fit_background([background.map(lambda s: s._replace(values=s.values[..., coarse]))])
+    weights, means, variances = (part.double().numpy() for part in vars(sounds.ubm).values())
+
+    def shares(x):
+        densities = norm.logpdf(x[:, None, coarse], means, variances**0.5).sum(2)
+        return softmax((np.log(weights) + densities) / 3.0, axis=1).T
+
+    everyone = np.concatenate(frames_of(background))
+    counts = shares(everyone).sum(1)
+    centres = shares(everyone) @ everyone / counts[:, None]
+    scatters = [
+        n * np.cov(everyone.T, aweights=p, bias=True) for n, p in zip(counts, shares(everyone), strict=True)
+    ]
+    pooled = sum(scatters) / counts.sum()
+    covariances = block_diag(*((s + 100 * pooled) / (n + 100) for s, n in zip(scatters, counts, strict=True)))
+
+    def offsets(x):
+        n = shares(x).sum(1, keepdims=True)
+        return ((shares(x) @ x - n * centres) / (n + 4)).ravel()
+
+    whiten = np.linalg.inv(sqrtm(covariances))
+    tested, enrolled = (np.array([whiten @ offsets(x) for x in frames_of(b)]) for b in (tests, takes))
+    np.testing.assert_allclose(model(tests).value, 1 - cdist(tested, enrolled, "cosine"), atol=1e-3)
 
 
 def test_the_projection_lowers_its_loss_by_gradient(speech):

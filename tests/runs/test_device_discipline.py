@@ -76,6 +76,7 @@ def test_the_pretence_notices_a_stray_tensor():
         "features=lpcc features.method=covariance model=gmm model.components=2 model.covariance=full",
         "features.pitch=true model=gmm_ubm model.components=4 model.adaptation=mllr normalization.method=s",
         "model=compensated model.components=2 model.model.components=4 augment.snr_db=[20]",
+        "model=supervector model.components=4 features.deltas=1",
         "model=anchor model.components=4 model.space=eigenvoices",
         "model=gmm_mlp model.components=4 model.epochs=2 model.impostors=codes model.codes=2",
         "model=pnn model.codes=null model.max_seconds=1 model.output=log_posterior",

@@ -84,6 +84,8 @@ def test_a_given_ubm_is_used_and_another_one_is_another_job(run, manifest, calls
         (("model=gmm_ubm",), "model.components=8"),
         ((*UBM, "channel.low_hz=300"), "another channel"),
         (("model=vq",), "no background"),
+        (("model=supervector", "model.components=8"), "cannot be given one"),
+        (("model=compensated",), "cannot be given one"),
     ],
 )
 def test_a_ubm_that_does_not_fit_is_refused(run, words, cause):
