@@ -58,9 +58,8 @@ class Batch:
         return replace(self, streams={name: change(stream) for name, stream in self.streams.items()})
 
     def select(self, rows: Tensor) -> "Batch":
-        return Batch(
-            self.map(lambda stream: stream.select(rows)).streams, self.labels[rows], self.speakers[rows]
-        )
+        chosen = self.map(lambda stream: stream.select(rows))
+        return Batch(chosen.streams, self.labels[rows], self.speakers[rows])
 
     def to(self, device: torch.device) -> "Batch":
         moved = self.map(lambda stream: Stream(*(tensor.to(device) for tensor in stream)))

@@ -5,6 +5,7 @@ import gc
 import importlib
 import io
 import sys
+import traceback
 from pathlib import Path
 from types import ModuleType
 
@@ -28,9 +29,8 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     command("run", "run", "train and evaluate a system, or a sweep of them (-m)")
-    command("report", "evaluate", "rebuild a sweep's table, summary.csv and figure").add_argument(
-        "sweep", type=Path
-    )
+    report = command("report", "evaluate", "rebuild a sweep's table, summary.csv and figure")
+    report.add_argument("sweep", type=Path)
     evaluate = command("evaluate", "evaluate", "compute metrics from any tool's score file", json=True)
     evaluate.add_argument("scores", type=Path)
     evaluate.add_argument("--trials", type=Path, help="a key that says which trials are targets")
@@ -109,6 +109,6 @@ def main(argv: list[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
     except KeyboardInterrupt:
         return 130
-    except Exception:  # a fault of spkrec's own; Python's exit status of 1 would read as a rejection
-        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+    except Exception as error:  # a fault of spkrec's own; Python's exit status of 1 would read as a rejection
+        traceback.print_exception(error)
     return 2

@@ -11,6 +11,7 @@ from spkrec.data.corpus import read_recordings
 from spkrec.data.tree import media_files
 from spkrec.errors import InputError
 from spkrec.recognizer import Match, Recognizer
+from spkrec.recognizer.inputs import TakesByName
 from spkrec.scoring import Decision
 from spkrec.scoring.decision import FEW_SPEAKERS
 
@@ -31,7 +32,7 @@ def enroll(
         raise InputError("several paths need --speaker; else give one manifest or one folder of speakers")
     if false_accept is not None:
         Decision(false_accept=false_accept)  # refuses an impossible rate before any work
-    source = paths[0] if speaker is None else {(speaker, phrase): _takes(paths)}
+    source: Path | TakesByName = paths[0] if speaker is None else {(speaker, phrase): _takes(paths)}
     phrases = any(row.phrase for row in read_recordings(paths[0])) if speaker is None else phrase
     asked = Recognizer.from_run(run) if run else Recognizer(experiment) if experiment else None
     with storage.lock(model_file):
@@ -46,7 +47,7 @@ def enroll(
                 )
         decision = recognizer.system.decision
         decision.false_accept = false_accept or decision.false_accept or Decision.false_accept
-        recognizer.enroll(source, replace_existing=replace)  # type: ignore[arg-type]
+        recognizer.enroll(source, replace_existing=replace)
         recognizer.save(model_file)
     _print_state(model_file, recognizer)
     return 0
@@ -83,9 +84,8 @@ def _print_state(model_file: Path, recognizer: Recognizer) -> None:
 
 def _line(match: Match) -> str:
     score = "" if match.score is None else f"\t{match.score:.3f}"
-    return (
-        f"{match.path}\t{match.speaker or 'unknown'}" + (f"\t{match.phrase}" if match.phrase else "") + score
-    )
+    phrase = f"\t{match.phrase}" if match.phrase else ""
+    return f"{match.path}\t{match.speaker or 'unknown'}{phrase}{score}"
 
 
 def identify(model_file: Path, files: list[str], closed_set: bool, as_json: bool) -> int:
@@ -126,14 +126,10 @@ def info(model_file: Path, as_json: bool) -> int:
     _print_state(model_file, recognizer)
     print("front ends:", ", ".join(f"{name} {type(end).__name__}" for name, end in system.front_ends.items()))
     print("model:", ", ".join(dict.fromkeys(type(model).__name__ for model in system.model.models())))
-    print(
-        "enrolled:", ", ".join(name if text is None else f"{name} ({text})" for name, text in system.entries)
-    )
-    for name, size in [
-        *parts.items(),
-        ("all tensors", parts.total()),
-        ("the file", model_file.stat().st_size),
-    ]:
+    names = (name if phrase is None else f"{name} ({phrase})" for name, phrase in system.entries)
+    print("enrolled:", ", ".join(names))
+    totals = {"all tensors": parts.total(), "the file": model_file.stat().st_size}
+    for name, size in {**parts, **totals}.items():
         print(f"{size:>14,} bytes  {name}")
     return 0
 

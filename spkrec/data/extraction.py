@@ -116,9 +116,7 @@ class Extractor:
 
         video = read_video(recording)
         with torch.no_grad():
-            stream = (
-                front_end.missing() if video is None else front_end(*(part.to(self.device) for part in video))
-            )
+            stream = front_end(*(part.to(self.device) for part in video)) if video else front_end.missing()
         return Stream(*(tensor.cpu() for tensor in stream))
 
 

@@ -59,12 +59,8 @@ def _opened(recording: Recording) -> Iterator["tuple[InputContainer, VideoStream
             yield (container, moving[0]) if moving else None
     except InputError as error:
         cause = error.cause if isinstance(error, UnreadableError) else error
-        subject = (
-            f"{recording.describe()}, video {recording.video.name}"
-            if recording.video
-            else recording.describe()
-        )
-        raise InputError(f"{subject}: {cause}") from error
+        separate = f", video {recording.video.name}" if recording.video else ""
+        raise InputError(f"{recording.describe()}{separate}: {cause}") from error
 
 
 def _check_limits(width: int, height: int, seconds: float) -> None:

@@ -187,9 +187,8 @@ def _numbers(column: pl.Series) -> np.ndarray:
     if column.dtype not in (pl.String, pl.Categorical):
         column = column.cast(pl.String)
     column = column.fill_null("")
-    return (
-        column.cast(pl.Enum(column.unique().cast(pl.String).sort())).to_physical().cast(pl.Int32).to_numpy()
-    )
+    ordered = pl.Enum(column.unique().cast(pl.String).sort())
+    return column.cast(ordered).to_physical().cast(pl.Int32).to_numpy()
 
 
 def _renumbered(values: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ from spkrec.data.recording import Recording, Trial
 from spkrec.data.takes import Takes
 from spkrec.recognizer import System
 
+FIRST_COLUMNS = ("speaker", "phrase", "path", "score", "target", "kind")
+
 
 def own_claims(system: System, tests: Sequence[Recording]) -> list[Trial]:
     """Takes with the wrong video are tried only against the password that they do say."""
@@ -35,9 +37,8 @@ def score_trials(
         recordings = np.array([test for _, test, _ in listed])
         claims = np.array([places[entry] for entry, _, _ in listed])
         targets = np.array([target for _, _, target in listed], dtype=bool)
-    by_test = np.split(
-        recordings.argsort(stable=True), np.bincount(recordings, minlength=len(tests)).cumsum()
-    )
+    ends = np.bincount(recordings, minlength=len(tests)).cumsum()
+    by_test = np.split(recordings.argsort(stable=True), ends)
     parts, scored = [], []
     for batch in progress(takes.batches(system.device)):
         trials = [by_test[test] for test in batch.labels.tolist()]
@@ -95,7 +96,4 @@ def _table(
     table = claims.hstack(truths[recordings]).with_columns(
         *measured, recording=recordings, target=target, kind=kind
     )
-    return table.select(*_FIRST, pl.exclude(*_FIRST, "edit"))
-
-
-_FIRST = ("speaker", "phrase", "path", "score", "target", "kind")
+    return table.select(*FIRST_COLUMNS, pl.exclude(*FIRST_COLUMNS, "edit"))

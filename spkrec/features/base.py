@@ -70,9 +70,8 @@ class ShortTime(FrontEnd):
             relative = energies / (speech_level(energies, counts) + 1e-18)
             values = torch.cat([values, (relative + 1e-10).log().to(values.dtype)[..., None]], 2)
         if self.pitch:
-            voicing = pitch_and_voicing(
-                waveforms, lengths, counts, self.sample_rate, self.frame_size, self.hop
-            )
+            framing = self.sample_rate, self.frame_size, self.hop
+            voicing = pitch_and_voicing(waveforms, lengths, counts, *framing)
             values = torch.cat([values, voicing], 2)
         layers = [values]
         for _ in range(self.deltas):  # before silence removal, so that no slope spans a gap

@@ -20,6 +20,5 @@ class Embedding(FrontEnd):
 
     def stream(self, waveforms: Tensor, lengths: Tensor) -> Stream:
         rows = [self.network(row[None, :size]) for row, size in zip(waveforms, lengths.tolist(), strict=True)]
-        return Stream(
-            torch.cat(rows)[:, None], torch.ones_like(lengths), lengths[:, None] / (2 * self.sample_rate)
-        )
+        middles = lengths[:, None] / (2 * self.sample_rate)
+        return Stream(torch.cat(rows)[:, None], torch.ones_like(lengths), middles)

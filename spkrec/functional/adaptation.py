@@ -65,9 +65,8 @@ def mllr(prior: Mixture, statistics: Statistics, relevance: float) -> Tensor:
     extended = F.pad(prior.means, (0, 1), value=1.0)
     occupancy = (statistics.counts + relevance * prior.weights)[..., None] / prior.variances
     residuals = (statistics.sums - statistics.counts[..., None] * prior.means) / prior.variances
-    normal = (occupancy.mT @ (extended[:, :, None] * extended[:, None]).flatten(1)).unflatten(
-        -1, (dim + 1, -1)
-    )
+    outer = (extended[:, :, None] * extended[:, None]).flatten(1)
+    normal = (occupancy.mT @ outer).unflatten(-1, (dim + 1, -1))
     ridge = torch.diag_embed(1e-9 * normal.diagonal(dim1=-2, dim2=-1) + 1e-12)  # for fewer components than D
     change = torch.linalg.solve(normal + ridge, (residuals.mT @ extended)[..., None])[..., 0]
     return (change + torch.eye(dim, dim + 1).to(change)).to(dtype)

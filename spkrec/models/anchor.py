@@ -51,9 +51,8 @@ class Anchor(UBMModel):
             scale = (ubm.weights[:, None] / ubm.variances).sqrt()  # distances then bound the divergence
             offsets = ((means - ubm.means) * scale).flatten(1)
             _, strengths, directions = torch.linalg.svd(offsets / len(means) ** 0.5, full_matrices=False)
-            self.background.set(
-                voices=(strengths[:, None] * directions)[:count].unflatten(1, scale.shape) / scale
-            )
+            voices = (strengths[:, None] * directions)[:count]
+            self.background.set(voices=voices.unflatten(1, scale.shape) / scale)
         places = self.raw_coordinates(statistics)
         _, spreads, axes = torch.linalg.svd(places - places.mean(0), full_matrices=False)
         whitening = axes[:count].T / (spreads[:count] + spreads[:count].median())  # weak axes are noise
@@ -68,9 +67,8 @@ class Anchor(UBMModel):
         overlap = statistics.counts @ torch.einsum("rkd,skd->krs", weighted, voices).flatten(1)
         precision = overlap.unflatten(1, (len(voices), -1)) + torch.eye(len(voices)).to(overlap)
         residuals = statistics.sums - statistics.counts[..., None] * ubm.means
-        return torch.linalg.solve(precision, (residuals.flatten(1) @ weighted.flatten(1).T)[..., None])[
-            ..., 0
-        ]
+        projected = residuals.flatten(1) @ weighted.flatten(1).T
+        return torch.linalg.solve(precision, projected[..., None])[..., 0]
 
     def coordinates(self, statistics: Statistics) -> Tensor:
         centred = self.raw_coordinates(statistics).to(self.background["centre"]) - self.background["centre"]

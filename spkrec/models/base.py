@@ -33,6 +33,10 @@ class Model(Component):
     def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
         """Learn what all entries share, from other speakers."""
 
+    def notes(self) -> list[str]:
+        """What a run should tell its user about how the training went."""
+        return []
+
     def hold_scale(self) -> None:
         """Score on the present scale even if fitted again on fewer people, as is done to find thresholds."""
 

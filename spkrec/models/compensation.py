@@ -28,9 +28,8 @@ class Compensated(Transformed):
     background_settings: ClassVar[tuple[str, ...]] = ("components", "strength")
 
     def fit_transform(self, data: Recordings, driver: Driver) -> None:
-        store_mixture(
-            self.background, train_mixtures(data, self.stream, self.components, 4, driver), "channel_"
-        )
+        first = train_mixtures(data, self.stream, self.components, 4, driver)
+        store_mixture(self.background, first, "channel_")
         # The first mixture has spent components on channels; one trained without them finds offsets better.
         cleaned = train_mixtures(self.transform_all(data), self.stream, self.components, 4, driver)
         store_mixture(self.background, cleaned, "channel_")
@@ -42,7 +41,6 @@ class Compensated(Transformed):
             statistics = gather_statistics(frames - offsets, lengths, mixture, slots, len(frames))
             counts = statistics.counts[..., None]
             residuals = ((statistics.sums - counts * mixture.means) / mixture.variances).sum(1, keepdim=True)
-            offsets = offsets + (residuals / ((counts / mixture.variances).sum(1, keepdim=True) + 1e-30)).to(
-                frames
-            )
+            precision = (counts / mixture.variances).sum(1, keepdim=True)
+            offsets = offsets + (residuals / (precision + 1e-30)).to(frames)
         return frames - self.strength * offsets

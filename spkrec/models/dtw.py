@@ -38,6 +38,5 @@ class DTW(Model):
         trials, takes = sizes[pairs[:, 1]].nonzero().unbind(1)
         listed = torch.stack([pairs[trials, 0], pairs[trials, 1] * sizes.shape[1] + takes], 1)
         distances = dtw(*self.read(batch)[:2], templates.flatten(0, 1), sizes.flatten(), listed)
-        return Scores.of(
-            -distances.new_full((len(pairs),), torch.inf).scatter_reduce(0, trials, distances, "amin")
-        )
+        closest = distances.new_full((len(pairs),), torch.inf).scatter_reduce(0, trials, distances, "amin")
+        return Scores.of(-closest)

@@ -28,10 +28,8 @@ class Fusion(Composite):
         return list(self.members)
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
-        scores, weights = (
-            [member(batch, pairs) for member in self.members],
-            self.weights or [1.0] * len(self.members),
-        )
+        scores = [member(batch, pairs) for member in self.members]
+        weights = self.weights or [1.0] * len(self.members)
         values = [weight * score.value for weight, score in zip(weights, scores, strict=True)]
         parts = {name: part for score in scores for name, part in score.parts.items()}
         return Scores.of(sum(values[1:], values[0]) / sum(weights), None, **parts)

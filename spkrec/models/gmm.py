@@ -72,9 +72,8 @@ class GMM(nn.Module):
         """(..., D) -> (...)."""
         frames = x.reshape(1, -1, x.shape[-1])
         pair = torch.zeros(1, 2, dtype=torch.long, device=x.device)
-        return frame_log_likelihoods(frames, full_lengths(frames), self.mixture[None, None], pair).view(
-            x.shape[:-1]
-        )
+        values = frame_log_likelihoods(frames, full_lengths(frames), self.mixture[None, None], pair)
+        return values.view(x.shape[:-1])
 
     def forward(self, x: Tensor) -> Tensor:
         return self.log_prob(x)

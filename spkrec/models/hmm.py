@@ -71,15 +71,13 @@ class HMM(Model):
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
         (frames, lengths, _), totals = self.read(batch), []
+        mixtures, transitions = load_mixture(self.enrolled), self.enrolled["transitions"]
         for part in chunks(len(pairs), frames.shape[1] * self.states, frames, scale=4):
-            trellis = self.trellis(
-                batch, load_mixture(self.enrolled), self.enrolled["transitions"], pairs[part]
-            )
-            totals.append(
-                decoding.forward_scores(*trellis)
-                if self.scoring == "forward"
-                else decoding.viterbi(*trellis)[0]
-            )
+            trellis = self.trellis(batch, mixtures, transitions, pairs[part])
+            if self.scoring == "forward":
+                totals.append(decoding.forward_scores(*trellis))
+            else:
+                totals.append(decoding.viterbi(*trellis)[0])
         return Scores.of(torch.cat(totals) / lengths[pairs[:, 0]])
 
 
@@ -97,9 +95,8 @@ class HMMTraining(StatisticsStage):
 
     def align(self, batch: Batch) -> decoding.Posteriors:
         model, pairs = self.model, torch.stack([torch.arange(len(batch)).to(batch.labels), batch.labels], 1)
-        trellis = emissions, _, lengths, conditions, *_ = model.trellis(
-            batch, self.mixtures, self.transitions, pairs
-        )
+        trellis = model.trellis(batch, self.mixtures, self.transitions, pairs)
+        emissions, _, lengths, conditions, *_ = trellis
         if self.position == 0 and model.topology == "left_to_right":
             paths = decoding.equal_segments(lengths, emissions.shape[1], model.states)
             scores = emissions[..., 0].sum(1)
@@ -127,9 +124,8 @@ class HMMTraining(StatisticsStage):
         self.position += 1
         self.done = self.position == self.steps
         if not self.done:
-            mixtures = split_components(
-                mixtures, statistics.states.counts < EMPTY_BELOW, self.schedule[self.position]
-            )
+            empty = statistics.states.counts < EMPTY_BELOW
+            mixtures = split_components(mixtures, empty, self.schedule[self.position])
         self.mixtures = Mixture(
             *(part.unflatten(0, (-1, self.model.states)) for part in vars(mixtures).values())
         )

@@ -68,10 +68,8 @@ class MLP(Model):
         )
         driver(stage, data)
         layers = stage.best
-        layers[:2] = (
-            layers[0] / spread,
-            layers[1] - (layers[0] / spread) @ mean[:, None],
-        )  # absorbs the scaling
+        layers[0] = layers[0] / spread  # the first layer absorbs the standardisation
+        layers[1] = layers[1] - layers[0] @ mean[:, None]
         if self.single_network:  # the hidden layers are shared; an entry is its output unit
             self.background.set(**{f"layer{n}": layer for n, layer in enumerate(layers[:-2])})
             layers[-2:] = [layer.transpose(0, 1) for layer in layers[-2:]]
@@ -88,14 +86,12 @@ class MLP(Model):
         """An epoch's examples for every network, in random order."""
         device, total = own.rows.device, len(own.rows)
         if self.single_network:
-            return Examples(
-                own.rows, own.classes, torch.randperm(total, generator=generator).to(device)[None]
-            )
+            order = torch.randperm(total, generator=generator).to(device)
+            return Examples(own.rows, own.classes, order[None])
         targets = max(total // len(own.sizes), 1)
         others = targets if self.balanced else len(rivals.rows) - len(rivals.rows) // len(own.sizes)
-        shares = torch.rand(len(own.sizes), targets + others, generator=generator, dtype=torch.float64).to(
-            device
-        )
+        shape = len(own.sizes), targets + others
+        shares = torch.rand(shape, generator=generator, dtype=torch.float64).to(device)
         mine = own.starts + (shares[:, :targets] * own.sizes).long()
         theirs = (shares[:, targets:] * (len(rivals.rows) - rivals.sizes)).long()
         theirs = total + theirs + rivals.sizes * (theirs >= rivals.starts)  # steps over the network's own
@@ -117,9 +113,8 @@ class MLP(Model):
             recordings, networks = listed[rows].unbind(1)
             for span in spans:
                 outputs = logits([layer[networks] for layer in stack], inputs[recordings, span]).sigmoid()
-                totals[rows] += zero_padding(outputs.mT, lengths[recordings] - span.start).sum(
-                    1, dtype=torch.float64
-                )
+                outputs = zero_padding(outputs.mT, lengths[recordings] - span.start)
+                totals[rows] += outputs.sum(1, dtype=torch.float64)
         totals = totals[pairs[:, 0], pairs[:, 1]] if self.single_network else totals[:, 0]
         return Scores.of(totals / lengths[pairs[:, 0]])
 

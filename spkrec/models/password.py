@@ -15,8 +15,14 @@ from spkrec.functional.mixture import Mixture, frame_log_likelihoods, mean_log_l
 from spkrec.functional.padding import all_pairs, chunks
 from spkrec.models import password_levels as levels
 from spkrec.models.base import Model, label_speakers
-from spkrec.models.mixtures import label_statistics, load_mixture, store_mixture, train_mixtures
-from spkrec.models.password_levels import Adaptation, Level, mixtures_of, pooled, relabelled, rows_of
+from spkrec.models.mixtures import (
+    label_statistics,
+    load_mixture,
+    pooled_statistics,
+    store_mixture,
+    train_mixtures,
+)
+from spkrec.models.password_levels import Adaptation, Level, mixtures_of, relabelled, rows_of
 from spkrec.models.stages import Driver, plain_loop
 from spkrec.models.synchrony import Synchrony
 from spkrec.models.video_states import fit_video_states, frame_states, has_motion
@@ -98,7 +104,7 @@ class Password(Model):
             self.background.set(**self.lips.fit_background(data, driver))
 
     def adapt_environment(self, data: Recordings) -> None:
-        statistics = label_statistics(pooled(data), self.stream, self.ubm, 1)[0]
+        statistics = pooled_statistics(data, self.stream, self.ubm)
         store_mixture(self.background, map_adapt(self.ubm, statistics, ENVIRONMENT_RELEVANCE))
 
     def _train_speakers(self, data: Recordings) -> tuple[Level, Tensor]:
@@ -191,9 +197,8 @@ class Password(Model):
             rows, entries = pairs[order[part]].unbind(1)
             used, entries = entries.unique_consecutive(return_inverse=True)
             states = mixtures_of(self.ubm, rows_of(self.enrolled.tensors(), used))
-            total, paths[order[part]] = self._decode(
-                audio, conditions, states, torch.stack([rows, entries], 1)
-            )
+            listed = torch.stack([rows, entries], 1)
+            total, paths[order[part]] = self._decode(audio, conditions, states, listed)
             totals[order[part]] = total.double()
         return totals, paths
 
@@ -203,9 +208,8 @@ class Password(Model):
         count = max(len(speakers), 1)
         keys, places = (pairs[:, 0] * count + owners).unique(return_inverse=True)
         mixtures = mixtures_of(self.ubm, rows_of(self.speakers.tensors(), speakers))
-        return mean_log_likelihoods(
-            audio.values, audio.lengths, mixtures, torch.stack([keys // count, keys % count], 1)
-        )[places]
+        distinct = torch.stack([keys // count, keys % count], 1)
+        return mean_log_likelihoods(audio.values, audio.lengths, mixtures, distinct)[places]
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
         audio, rows = self.read(batch), pairs[:, 0]

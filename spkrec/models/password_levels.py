@@ -150,11 +150,10 @@ class SegmentalTraining(Stage):
         levels, paths, scores, counts = [], [], [], []
         for group, batch in enumerate(data):
             frames, lengths, _ = batch.streams[self.stream]
-            path = (
-                self.paths[group]
-                if self.paths
-                else equal_segments(lengths, frames.shape[1], self.recipe.states)
-            )
+            if self.paths:
+                path = self.paths[group]
+            else:
+                path = equal_segments(lengths, frames.shape[1], self.recipe.states)
             levels.append(self.recipe.estimate(self.ubm, self.speakers[group], frames, path, batch.labels))
             score, path = self.align(batch, mixtures_of(self.ubm, levels[-1]))
             paths.append(path)
@@ -173,9 +172,8 @@ def transition_tables(
     The first table is the static one, from every frame. Table v has the frames whose condition is v, and
     leans on the static one as on `relevance` departures from each state.
     """
-    taken = torch.stack(
-        [path_arcs(*pair, 1 + count, len(arcs)) for pair in zip(paths, conditions, strict=True)]
-    ).sum(0)
+    parts = [path_arcs(*pair, 1 + count, len(arcs)) for pair in zip(paths, conditions, strict=True)]
+    taken = torch.stack(parts).sum(0)
     static = F.normalize(taken.sum(0) + arcs, p=1, dim=1)
     tables = torch.cat([static[None], F.normalize(taken[1:] + relevance * static, p=1, dim=2)])
     return tables[:, arcs].log()

@@ -88,9 +88,8 @@ def canonical_maps(covariances: Tensor, motion_size: int) -> tuple[Tensor, Tenso
 def template_weights(paths: Tensor, states: int) -> Tensor:
     """(B, T, TEMPLATE_POINTS): how near each frame of paths (B, T) is to evenly spaced points of the HMM."""
     durations, state = state_durations(paths, states), paths.clamp(min=0)
-    spent = torch.arange(paths.shape[1], device=paths.device) - (durations.cumsum(1) - durations).gather(
-        1, state
-    )
+    entered = (durations.cumsum(1) - durations).gather(1, state)
+    spent = torch.arange(paths.shape[1], device=paths.device) - entered
     progress = (state + (spent + 0.5) / durations.gather(1, state).clamp(min=1)) / states
     gaps = progress[..., None] * TEMPLATE_POINTS - (torch.arange(TEMPLATE_POINTS, device=paths.device) + 0.5)
     return (-gaps.square() / 0.8).softmax(2) * (paths >= 0)[..., None]
@@ -142,12 +141,8 @@ class Synchrony:
         """Rows for the speakers and the entries, from each label's speaker and aligned `whole_entries`."""
         count, like = int(owners.max()) + 1, groups[0].streams[self.audio].values
         sizes = [int(batch.labels.max()) + 1 for batch in groups]
-        filmed = torch.cat(
-            [
-                b.labels[has_motion(b, self.video)].bincount(minlength=n) > 0
-                for b, n in zip(groups, sizes, strict=True)
-            ]
-        )
+        seen = [batch.labels[has_motion(batch, self.video)] for batch in groups]
+        filmed = torch.cat([labels.bincount(minlength=n) > 0 for labels, n in zip(seen, sizes, strict=True)])
         if filmed.any():
             stage = Covariances(self.signals, count)
             driver(stage, relabelled(data, owners))
@@ -157,10 +152,8 @@ class Synchrony:
             templates = torch.cat(list(map(self._templates, groups, paths, motion[owners].split(sizes))))
         else:  # empty rows, which are padded if a later enrolment has video
             sound, motion, templates = (like.new_zeros(rows, 0, 0) for rows in (count, count, len(owners)))
-        return {"sync_sound": sound, "sync_motion": motion}, {
-            "sync_template": templates,
-            "sync_filmed": filmed,
-        }
+        speakers = {"sync_sound": sound, "sync_motion": motion}
+        return speakers, {"sync_template": templates, "sync_filmed": filmed}
 
     def _templates(self, batch: Batch, paths: Tensor, maps: Tensor) -> Tensor:
         """(E, TEMPLATE_POINTS, K): the mean motion along each entry's HMM, under its map (E, M, K)."""
@@ -182,10 +175,8 @@ class Synchrony:
             trials = trials[activity[pairs[trials, 0]] >= self.min_motion]
             for part in chunks(len(trials), sound.shape[1:].numel(), sound):
                 rows, entries = pairs[trials[part]].unbind(1)
-                owners, weights = (
-                    enrolled["speaker"][entries],
-                    template_weights(paths[trials[part]], self.states),
-                )
+                owners = enrolled["speaker"][entries]
+                weights = template_weights(paths[trials[part]], self.states)
                 expected = sound[rows] @ speakers["sync_sound"][owners]
                 expected = expected + weights.to(sound) @ enrolled["sync_template"][entries]
                 seen = motion[rows] @ speakers["sync_motion"][owners]

@@ -43,9 +43,8 @@ class UBMModel(Model):
         return load_mixture(self.background)
 
     def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
-        store_mixture(
-            self.background, train_mixtures(data, self.stream, self.components, self.iterations, driver)
-        )
+        ubm = train_mixtures(data, self.stream, self.components, self.iterations, driver)
+        store_mixture(self.background, ubm)
 
     def statistics(self, data: Recordings) -> Statistics:
         return label_statistics(data, self.stream, self.ubm, count_labels(data))
@@ -62,11 +61,10 @@ class GMMUBM(UBMModel):
 
     def setup(self) -> None:
         super().setup()
-        if self.adaptation != "map" and (self.map_variances or self.map_weights):
+        beyond_means = self.map_variances or self.map_weights
+        if self.adaptation != "map" and beyond_means:
             self.refuse("adaptation", "map_variances and map_weights need adaptation=map")
-        if self.scoring == "linear" and (
-            self.adaptation == "liamap" or self.map_variances or self.map_weights
-        ):
+        if self.scoring == "linear" and (self.adaptation == "liamap" or beyond_means):
             self.refuse("scoring", "linear scoring sees only the means; use MAP of the means, or MLLR")
 
     def adapt_environment(self, data: Recordings) -> None:
@@ -103,9 +101,8 @@ class GMMUBM(UBMModel):
         entries, models = pairs[:, 1].unique(return_inverse=True)
         if self.scoring == "linear":
             statistics = recording_statistics(batch, self.stream, ubm)
-            return Scores.of(
-                linear_scores(ubm, self.speaker_mixtures(entries).means, statistics)[pairs[:, 0], models]
-            )
+            scores = linear_scores(ubm, self.speaker_mixtures(entries).means, statistics)
+            return Scores.of(scores[pairs[:, 0], models])
         selection = likeliest_components(frames, lengths, ubm, self.top) if self.scoring == "top" else None
 
         def likelihoods(mixtures: Mixture, recordings: Tensor, chosen: Tensor) -> Tensor:

@@ -58,9 +58,8 @@ def _score_by_kind(
 
     def same(tested: list, claimed: Sequence) -> torch.Tensor:
         numbers = {value: number for number, value in enumerate({*tested, *claimed})}
-        return torch.tensor([numbers[v] for v in tested])[:, None] == torch.tensor(
-            [numbers[v] for v in claimed]
-        )
+        rows, columns = (torch.tensor([numbers[value] for value in values]) for values in (tested, claimed))
+        return rows[:, None] == columns
 
     speaker = same([take.person for take in order], [person[entry] for entry in entries])
     phrase = same([take.phrase for take in order], [entry[1] for entry in entries])
@@ -110,6 +109,12 @@ def _held_out(takes: Takes, absent: set[str], fold: int, folds: int, targets: bo
     return held
 
 
+def _sample(takes: Takes, size: int) -> Takes:
+    """At most `size` recordings, with the rows derived from them. Digests sort in a random order."""
+    origins = set(sorted({take.origin for take in takes.rows})[:size])
+    return takes.where(lambda take: take.origin in origins)
+
+
 def cross_validate(
     model: Model,
     takes: Takes,
@@ -153,8 +158,7 @@ def cross_validate(
             rest = background.where(trains)
             trial.fit_background(rest.batches(device, rest.entries()), driver)
         trial.enroll(enrolled.batches(device, entries), driver)
-        sample = set(sorted({take.origin for take in tests.rows})[: max(MAX_TRIALS // len(entries), 200)])
-        tests = tests.where(lambda take, sample=sample: take.origin in sample)  # type: ignore[misc]
+        tests = _sample(tests, max(MAX_TRIALS // len(entries), 200))
         for kind, scores in _score_by_kind(trial, enrolled, entries, tests, device).items():
             found[kind].append(scores)
     return Evidence({kind: Scores.concatenate(parts) for kind, parts in found.items()}, len(impostors))

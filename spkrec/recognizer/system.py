@@ -221,9 +221,8 @@ class System(Component):
     def keep(self, entries: Sequence[Entry]) -> None:
         """Drop every other entry, without retraining."""
         places = {entry: place for place, entry in enumerate(self.entries)}
-        self.model.keep(
-            torch.tensor([places[entry] for entry in entries], dtype=torch.long, device=self.device)
-        )
+        kept = [places[entry] for entry in entries]
+        self.model.keep(torch.tensor(kept, dtype=torch.long, device=self.device))
         self.entries = list(entries)
 
     def blank(self) -> "System":

@@ -43,6 +43,10 @@ class Normalized(Composite):
     def parts(self) -> list[Model]:
         return [self.model]
 
+    def notes(self) -> list[str]:
+        lacking = "speakers" not in self.background
+        return [f"scores are not normalised: a cohort needs {self.min_cohort} speakers"] * lacking
+
     def hold_scale(self) -> None:
         self.needed = 0 if "speakers" in self.background else torch.inf
 
@@ -62,9 +66,8 @@ class Normalized(Composite):
             labels = places[batch.labels]
             return replace(batch, labels=labels).select((labels >= 0).nonzero()[:, 0])
 
-        cohort = Mapped(
-            [index for index, batch in enumerate(data) if len(members(batch))], lambda i: members(data[i])
-        )
+        holding = [index for index, batch in enumerate(data) if len(members(batch))]
+        cohort = Mapped(holding, lambda index: members(data[index]))
         self.background.set(speakers=speakers[chosen])
         if self.cohort is not None:
             self.cohort.enroll(cohort, driver)
@@ -125,9 +128,8 @@ class Normalized(Composite):
             summary = self._summarize(scores, claimed.new_full((len(scores),), -1))[recordings]
             inside = torch.isin(claimed, self.background["speakers"]).nonzero()[:, 0]
             for part in chunks(len(inside), scores.shape[1], scores):
-                summary[inside[part]] = self._summarize(
-                    scores[recordings[inside[part]]], claimed[inside[part]]
-                )
+                trials = inside[part]
+                summary[trials] = self._summarize(scores[recordings[trials]], claimed[trials])
             summaries.append(summary)
         centres, scales = torch.stack(summaries).unbind(2)
         return Scores.of(((raw.value - centres) / scales).mean(0), raw.valid, **raw.parts)

@@ -60,9 +60,8 @@ class LightningDriver:
                 raise InputError(f"the given background has {size} components; set model.components={size}")
             stage.restore({"position": stage.steps, **vars(mixture[None])})
             return []
-        checkpoint = (
-            self.cache_dir / "backgrounds" / f"{digest(stage.reuse_key, fingerprint, source_digest())}.pt"
-        )
+        key = digest(stage.reuse_key, fingerprint, source_digest())
+        checkpoint = self.cache_dir / "backgrounds" / f"{key}.pt"
         checkpoint.parent.mkdir(parents=True, exist_ok=True)
         # A job that needs the same mixture waits here, and then finds it finished. Launched ranks
         # take no lock: the others would time out while the first one waited.

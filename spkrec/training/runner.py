@@ -19,7 +19,6 @@ from spkrec.evaluation.trials import own_claims, score_trials
 from spkrec.recognizer import System
 from spkrec.recognizer.api import MODEL_FILE
 from spkrec.reporting.job import JobLog
-from spkrec.scoring.normalization import Normalized
 from spkrec.training.driver import LightningDriver, given_backgrounds
 from spkrec.training.progress import track
 from spkrec.training.settings import Settings
@@ -54,9 +53,8 @@ class Run:
         return [replace(row, seed=seed, channel=channel if row.split in noisy else None) for row in rows]
 
     def rows(self, split: str) -> tuple[list[Recording], list[Probe]]:
-        probes = [
-            p for r, p in zip(self.corpus.recordings, self.corpus.probes, strict=True) if r.split == split
-        ]
+        pairs = zip(self.corpus.recordings, self.corpus.probes, strict=True)
+        probes = [probe for row, probe in pairs if row.split == split]
         return self.through_channel(self.corpus.split(split)), probes
 
     def extract(self) -> None:
@@ -84,10 +82,7 @@ class Run:
             self.system.train_on(self.takes["enroll"], self.takes.get("background"), self.driver)
         if self.system.pooled and not self.settings.background:
             self.notes.append("there is no background split, so the background is the pooled enrolment data")
-        for model in self.system.model.models():
-            if isinstance(model, Normalized) and "speakers" not in model.background:
-                self.notes.append(f"scores are not normalised: a cohort needs {model.min_cohort} speakers")
-                break
+        self.notes += dict.fromkeys(note for model in self.system.model.models() for note in model.notes())
 
     def score(self) -> pl.DataFrame:
         system, (tests, _) = self.system, self.rows("test")
@@ -113,18 +108,17 @@ class Run:
         assert self.log is not None
         system, trials, synthetic = self.system, self.score(), self.corpus.synthetic
         system.save(folder / MODEL_FILE, takes=False)
-        write_scores(
-            trials.with_columns(corpus=pl.lit("synthetic")) if synthetic else trials, folder / "scores.csv"
-        )
+        marked = trials.with_columns(corpus=pl.lit("synthetic")) if synthetic else trials
+        write_scores(marked, folder / "scores.csv")
         metrics = evaluate(trials, system.decision.calibrated, self.settings.p_target)
         metrics["model_bytes"] = sum(tensor.nbytes for tensor in system.model.state_dict().values())
         metrics |= {"synthetic": synthetic, "notes": self.notes}
         self.log.results(config, metrics, self.timings, trials, self.settings.figures)
         if self.settings.figures and system.entries[0][1] is not None:
-            self.show_an_alignment()
+            self.show_an_alignment(self.log)
         return metrics
 
-    def show_an_alignment(self) -> None:
+    def show_an_alignment(self, log: JobLog) -> None:
         from spkrec.reporting.password import password_figures
 
         tests, batch = self.corpus.split("test"), self.takes["test"].batches(self.system.device)[-1]
@@ -136,4 +130,4 @@ class Run:
         for place, test in rows[-1:]:
             one, entry = batch.select(batch.labels.new_tensor([place])), self.system.entries.index(test.entry)
             for tag, figure in password_figures(self.system.model, one, entry, test).items():
-                self.log.image(tag, figure)  # type: ignore[union-attr]
+                log.image(tag, figure)
