@@ -26,6 +26,7 @@ normalization:
 decision:
   _target_: spkrec.scoring.Decision
   false_accept: 0.01  # null sets no threshold, which saves the time of finding one
+  margin: 30.0  # with this many impostors, the rate aimed at is half the rate stated
   calibrate: false  # turns scores into log-likelihood ratios
   speaker_gate: 0.5
   sync_gate: 0.05

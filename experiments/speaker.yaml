@@ -24,4 +24,5 @@ model:
       model: {_target_: spkrec.models.GMMUBM, components: 128, relevance: 4.0}
 
 normalization: {method: s, top: 100, min_cohort: 50}  # a small cohort makes thresholds stricter, not better
+decision: {margin: 70.0}  # a few alike voices score far above the other impostors
 metric: eer

@@ -13,7 +13,8 @@ from spkrec.errors import InputError
 from spkrec.recognizer import Match, Recognizer
 from spkrec.recognizer.inputs import TakesByName
 from spkrec.scoring import Decision
-from spkrec.scoring.decision import FEW_SPEAKERS
+
+FEW_SPEAKERS = 20  # below this, a pooled background costs many genuine takes
 
 
 def enroll(

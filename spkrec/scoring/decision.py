@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from spkrec.batch import Scores
-from spkrec.component import Buffers, Component, Fraction
+from spkrec.component import Buffers, Component, Fraction, NonNegative
 from spkrec.metrics import fit_linear_calibration
 
 RATES = 10 ** (-torch.arange(181, dtype=torch.float64) / 20)  # thresholds are stored for each of these
 MIN_IMPOSTORS = 5  # people
 TAIL_SPEAKERS = 10  # fewer show where impostors' scores lie, but one alike pair decides their tail
-FEW_SPEAKERS = 30  # with this many impostors the rate aimed at is half the rate stated
 
 Value = TypeVar("Value", Tensor, float)
 
@@ -52,6 +51,7 @@ class Decision(Component):
     """Accepts a trial whose score is above the threshold and whose parts pass their gates."""
 
     false_accept: Fraction | None = 0.01  # None sets no threshold, which saves the time of finding one
+    margin: NonNegative = 30.0  # with this many impostors, the rate aimed at is half the rate stated
     calibrate: bool = False  # turns scores into log-likelihood ratios
     speaker_gate: Fraction = 0.5  # the share of impostors that `speaker_score` may let through
     sync_gate: Fraction = 0.05  # the share of dubbed takes that `sync_score` may let through
@@ -111,7 +111,7 @@ class Decision(Component):
         if people < TAIL_SPEAKERS and "score" in self.given:
             return self.given["score"].cpu() + _at(thresholds, rate) - _at(self.given["score"], rate)
         # Trials of one speaker are far from independent, so few speakers call for a margin.
-        steps = round(20 * math.log10(1 + FEW_SPEAKERS / people))
+        steps = round(20 * math.log10(1 + self.margin / people))
         return thresholds[(torch.arange(len(RATES)) + steps).clamp(max=len(RATES) - 1)]
 
     def inherit(self) -> None:
