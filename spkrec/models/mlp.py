@@ -1,6 +1,6 @@
 """Multilayer perceptrons (Mechhoud 4.5.3.1), on frames or on a GMM's outputs (the thesis's conclusion)."""
 
-import itertools
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 import torch
@@ -52,19 +52,20 @@ class MLP(Model):
         training = length_mask(kept, frames.shape[1])
         inputs = self.inputs(frames, lengths)
         mean, spread = inputs[training].mean(0), inputs[training].std(0) + 1e-6
-        own = rivals = _Pool((inputs - mean) / spread, training)
+        inputs = (inputs - mean) / spread
+        own = rivals = _Pool(inputs, training)
         if self.impostors == "codes" and not self.single_network:
             codebooks = train_codebooks([Batch.of(frames, kept)], "audio", self.codes, driver)
             codes = self.inputs(codebooks, torch.full_like(kept, self.codes))
             rivals = _Pool((codes - mean) / spread, torch.ones_like(codes[..., 0], dtype=torch.bool))
-        unseen = _Pool((inputs - mean) / spread, length_mask(lengths, frames.shape[1]) & ~training)
+        unseen = _Pool(inputs, length_mask(lengths, frames.shape[1]) & ~training)
         generator = torch.Generator().manual_seed(self.seed)
         count, outputs = (1, len(frames)) if self.single_network else (len(frames), 1)
         layers = initial_layers(count, [len(mean), *[self.hidden] * self.layers, outputs], generator, frames)
-        draw = (self.examples(own, rivals, generator) for _ in itertools.count())
+        held_out = next(self.examples(unseen, unseen, generator))
         schedule = self.learning_rate, self.epochs, self.batch_size, self.patience
         stage = PerceptronTraining(
-            layers, draw, self.examples(unseen, unseen, generator), self.loss, *schedule
+            layers, self.examples(own, rivals, generator), held_out, self.loss, *schedule
         )
         driver(stage, data)
         layers = stage.best
@@ -82,21 +83,23 @@ class MLP(Model):
             for name in [name for name in self.background.tensors() if name.startswith("layer")]:
                 delattr(self.background, name)
 
-    def examples(self, own: "_Pool", rivals: "_Pool", generator: torch.Generator) -> Examples:
-        """An epoch's examples for every network, in random order."""
-        device, total = own.rows.device, len(own.rows)
-        if self.single_network:
+    def examples(self, own: "_Pool", rivals: "_Pool", generator: torch.Generator) -> Iterator[Examples]:
+        """Endless epochs: the examples of every network, in a new random order each time."""
+        device, count, total = own.rows.device, len(own.sizes), len(own.rows)
+        while self.single_network:
             order = torch.randperm(total, generator=generator).to(device)
-            return Examples(own.rows, own.classes, order[None])
-        targets = max(total // len(own.sizes), 1)
-        others = targets if self.balanced else len(rivals.rows) - len(rivals.rows) // len(own.sizes)
-        shape = len(own.sizes), targets + others
-        shares = torch.rand(shape, generator=generator, dtype=torch.float64).to(device)
-        mine = own.starts + (shares[:, :targets] * own.sizes).long()
-        theirs = (shares[:, targets:] * (len(rivals.rows) - rivals.sizes)).long()
-        theirs = total + theirs + rivals.sizes * (theirs >= rivals.starts)  # steps over the network's own
-        rows = torch.cat([mine, theirs], 1)[:, torch.randperm(targets + others, generator=generator)]
-        return Examples(torch.cat([own.rows, rivals.rows]), torch.cat([own.classes, rivals.classes]), rows)
+            yield Examples(own.rows, own.classes, order[None])
+        pools = [own] if rivals is own else [own, rivals]
+        table, classes = torch.cat([p.rows for p in pools]), torch.cat([p.classes for p in pools])
+        first_rival, targets = len(table) - len(rivals.rows), max(total // count, 1)
+        others = targets if self.balanced else len(rivals.rows) - len(rivals.rows) // count
+        while True:
+            shares = torch.rand(count, targets + others, generator=generator, dtype=torch.float64).to(device)
+            mine = own.starts + (shares[:, :targets] * own.sizes).long()
+            theirs = (shares[:, targets:] * (len(rivals.rows) - rivals.sizes)).long()
+            theirs = first_rival + theirs + rivals.sizes * (theirs >= rivals.starts)  # steps over its own
+            order = torch.randperm(targets + others, generator=generator)
+            yield Examples(table, classes, torch.cat([mine, theirs], 1)[:, order])
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
         frames, lengths, _ = self.read(batch)
