@@ -30,7 +30,7 @@ class FrontEnd(Component):
         if waveforms.ndim != 2:
             raise ValueError(f"expected waveforms of shape (batch, samples), got {tuple(waveforms.shape)}")
         waveforms = waveforms.to(torch.promote_types(waveforms.dtype, torch.float32))
-        with full_precision(waveforms):
+        with full_precision(waveforms.device):
             return self.stream(waveforms, full_lengths(waveforms, lengths))[:2]
 
 

@@ -34,9 +34,9 @@ def use(backend: Backend) -> Iterator[None]:
         _chosen.reset(token)
 
 
-def full_precision(like: torch.Tensor) -> AbstractContextManager[Any]:
-    """Turns autocast off on a tensor's device, at no cost where it is off already."""
-    place = like.device.type
+def full_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Turns autocast off on a device, at no cost where it is off already."""
+    place = device.type
     return torch.autocast(place, enabled=False) if torch.is_autocast_enabled(place) else nullcontext()
 
 
@@ -70,7 +70,7 @@ def primitive(
             if package:
                 kernels = importlib.import_module(f"{__name__}.{package}.{module}")
                 function = getattr(kernels, definition.__name__)
-            with full_precision(tensors[0]):
+            with full_precision(tensors[0].device):
                 return function(*args, **kwargs)
 
         return cast(Callable[Arguments, Result], functools.wraps(definition)(uncompiled(dispatch)))

@@ -1,11 +1,12 @@
 """The interface of every speaker model."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from spkrec.batch import Batch, Recordings, Scores, Stream
+from spkrec.batch import Batch, Mapped, Recordings, Scores, Stream
 from spkrec.component import Buffers, Component
 from spkrec.errors import InputError
 from spkrec.functional.padding import all_pairs, check_range, length_mask, ranks_within
@@ -82,7 +83,7 @@ class Model(Component):
             return scores.map(lambda values: values.view(len(batch), self.size))
         check_range(pairs[:, 0], len(batch), "recordings")
         check_range(pairs[:, 1], self.size, "entries")
-        with full_precision(pairs):
+        with full_precision(pairs.device):
             scores = self.score_pairs(batch, pairs)
         heard = self.read(batch).lengths[pairs[:, 0]] > 0
         return Scores.of(scores.value, scores.valid & heard, **scores.parts)
@@ -107,6 +108,11 @@ class Model(Component):
 
 def count_labels(data: Recordings) -> int:
     return 1 + max(int(batch.labels.max()) for batch in data if len(batch))
+
+
+def pooled(data: Recordings) -> Recordings:
+    """The same recordings, all under one label."""
+    return Mapped(data, lambda batch: replace(batch, labels=torch.zeros_like(batch.labels)))
 
 
 def label_speakers(data: Recordings) -> Tensor:

@@ -13,6 +13,7 @@ from spkrec.errors import InputError
 from spkrec.files import digest
 from spkrec.functional.em import growth_schedule, maximize, split_components
 from spkrec.functional.mixture import Mixture, Statistics, gather_statistics
+from spkrec.models.base import pooled
 from spkrec.models.stages import Driver, StatisticsStage
 
 Covariance = Literal["diagonal", "full", "shared"]  # shared: one full matrix for all components
@@ -106,8 +107,7 @@ def label_statistics(data: Recordings, stream: str, mixture: Mixture, count: int
 
 def pooled_statistics(data: Recordings, stream: str, mixture: Mixture) -> Statistics:
     """The statistics of all frames under one mixture."""
-    parts = (gather_statistics(*b.streams[stream][:2], mixture, 0 * b.labels, 1) for b in data)
-    return functools.reduce(operator.add, parts)[0]
+    return label_statistics(pooled(data), stream, mixture, 1)[0]
 
 
 def recording_statistics(batch: Batch, stream: str, mixture: Mixture) -> Statistics:

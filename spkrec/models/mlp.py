@@ -86,9 +86,10 @@ class MLP(Model):
     def examples(self, own: "_Pool", rivals: "_Pool", generator: torch.Generator) -> Iterator[Examples]:
         """Endless epochs: the examples of every network, in a new random order each time."""
         device, count, total = own.rows.device, len(own.sizes), len(own.rows)
-        while self.single_network:
-            order = torch.randperm(total, generator=generator).to(device)
-            yield Examples(own.rows, own.classes, order[None])
+        if self.single_network:
+            while True:
+                order = torch.randperm(total, generator=generator).to(device)
+                yield Examples(own.rows, own.classes, order[None])
         pools = [own] if rivals is own else [own, rivals]
         table, classes = torch.cat([p.rows for p in pools]), torch.cat([p.classes for p in pools])
         first_rival, targets = len(table) - len(rivals.rows), max(total // count, 1)

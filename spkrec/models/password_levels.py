@@ -70,10 +70,6 @@ def state_segments(frames: Tensor, paths: Tensor, states: int) -> tuple[Tensor, 
     return take_frames(frames, positions.flatten(1)).view(-1, len(steps), frames.shape[2]), lengths.flatten()
 
 
-def pooled(data: Recordings) -> Recordings:
-    return Mapped(data, lambda batch: replace(batch, labels=torch.zeros_like(batch.labels)))
-
-
 def relabelled(data: Recordings, labels: Tensor) -> Recordings:
     return Mapped(data, lambda batch: replace(batch, labels=labels[batch.labels]))
 

@@ -18,7 +18,8 @@ from spkrec.component import Buffers
 from spkrec.functional.motion import opening
 from spkrec.functional.padding import chunks, length_mask, masked_mean, take_frames, zero_padding
 from spkrec.functional.trajectories import normalize, shifted
-from spkrec.models.password_levels import Level, pooled, relabelled, state_durations
+from spkrec.models.base import pooled
+from spkrec.models.password_levels import Level, relabelled, state_durations
 from spkrec.models.stages import Driver, StatisticsStage
 from spkrec.models.video_states import has_motion, spanning_pairs
 

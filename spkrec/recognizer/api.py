@@ -15,6 +15,7 @@ from spkrec.data.corpus import is_synthetic, read_recordings
 from spkrec.data.recording import Entry, Recording
 from spkrec.data.takes import Takes
 from spkrec.errors import InputError
+from spkrec.kernels import full_precision
 from spkrec.recognizer.inputs import (
     Audio,
     FilePath,
@@ -154,7 +155,7 @@ class Recognizer:
     def _changing(self) -> Iterator[System]:
         """A copy that replaces the system if the change succeeds. It shares the takes, which never change."""
         draft = copy.deepcopy(self.system, {id(self.system.takes): self.system.takes})
-        with torch.no_grad(), torch.autocast(draft.device.type, enabled=False):
+        with torch.no_grad(), full_precision(draft.device):
             yield draft
         self.system = draft
 

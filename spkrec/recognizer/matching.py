@@ -11,6 +11,7 @@ from torch import Tensor
 from spkrec.batch import Scores
 from spkrec.data.recording import Recording
 from spkrec.data.speech import why_not_speech
+from spkrec.kernels import full_precision
 from spkrec.recognizer.inputs import describe
 from spkrec.recognizer.system import System
 
@@ -61,7 +62,7 @@ class SpeechCheck:
 def best_matches(system: System, rows: Sequence[Recording], entries: Sequence[int]) -> list[Match]:
     """Each recording against the best of these entries."""
     check, matches = SpeechCheck(), {}
-    with system.listing_faults(rows), torch.autocast(system.device.type, enabled=False):
+    with system.listing_faults(rows), full_precision(system.device):
         takes = system.features(rows, extractor=system.extractor(inspect=check))
     for batch in takes.batches(system.device):
         pairs = torch.cartesian_prod(torch.arange(len(batch)), torch.tensor(entries, dtype=torch.long))
