@@ -3,31 +3,38 @@
 import functools
 import hashlib
 import json
+import operator
 import os
-import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+CACHE_MARK = ".spkrec-cache"  # in the name of every cache entry, which tells it from a user's own files
+
 
 @contextmanager
-def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
+def atomic(path: Path, durable: bool = False, like: Path | None = None) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` on success, so readers never see half a file.
 
-    `durable` also survives a power cut, at the cost of waiting for the disk.
+    `durable` also survives a power cut, at the cost of waiting for the disk. The file keeps the mode of
+    the one that it replaces, or takes that of `like`, and at no moment is it open to more people than either.
     """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
+    modes = [stat.S_IMODE(model.stat().st_mode) for model in (path, like) if model and model.exists()]
+    mode = functools.reduce(operator.and_, modes) if modes else 0o666
     temporary = path.with_name(f".{digest(path.name)[:8]}{uuid.uuid4().hex}.part")
     try:
+        temporary.touch(mode | stat.S_IRUSR | stat.S_IWUSR, exist_ok=False)
         yield temporary
         if durable:
             with temporary.open("r+b") as file:
                 os.fsync(file.fileno())
-        if path.exists():
-            shutil.copymode(path, temporary)
+        if modes:
+            temporary.chmod(mode)  # exactly, whatever the umask took away
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
