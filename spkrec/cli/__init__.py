@@ -4,12 +4,15 @@ import argparse
 import gc
 import importlib
 import io
+import os
 import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
 
 from spkrec.errors import InputError
+
+CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -70,6 +73,9 @@ def _parser() -> argparse.ArgumentParser:
         claim.add_argument("--phrase", help="default: all of the speaker's passwords")
     command("info", "enrolment", "list a model file's set-up, entries and bytes by part", json=True)
     command("export", "enrolment", "write the compact model alone").add_argument("out", type=Path)
+    cache = command("cache", "cache", "report the size of the cache, or clear it")
+    cache.add_argument("--clear", action="store_true", help="delete everything in it")
+    cache.add_argument("--cache-dir", type=Path, metavar="DIR", help="default: the one that runs use")
     return parser
 
 
@@ -98,6 +104,17 @@ def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
         sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            return _dispatch(argv)
+        finally:
+            sys.stdout.flush()  # so that a closed pipe shows here, and not as Python exits
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return CLOSED_PIPE
+
+
+def _dispatch(argv: list[str]) -> int:
     arguments = {"command": "run", "module": "run", "argv": argv[1:]}
     options = arguments if argv[:1] == ["run"] else vars(_parser().parse_args(argv))
     try:
@@ -105,6 +122,8 @@ def main(argv: list[str] | None = None) -> int:
             _import_plugin(plugin)
         module = _import_quickly(f"spkrec.cli.{options.pop('module')}")
         return getattr(module, str(options.pop("command")))(**options)
+    except BrokenPipeError:
+        raise
     except (InputError, OSError, ModuleNotFoundError) as error:
         print(f"error: {error}", file=sys.stderr)
     except KeyboardInterrupt:

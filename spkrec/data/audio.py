@@ -19,7 +19,6 @@ from spkrec.errors import InputError, refuse_all
 from spkrec.files import digest, file_digest
 
 MIN_SECONDS = 0.1
-END_TOLERANCE = 0.011  # segment lists round times to 10 ms
 SILENT_RANGE = 1e-6
 MAX_SAMPLE = 1e10  # above floats on a 32-bit integer scale; squares of larger ones overflow when summed
 
@@ -97,7 +96,7 @@ def _span(recording: Recording, header: Header) -> tuple[float, float]:
     end = header.seconds if recording.end is None else recording.end
     if not header.seconds:
         raise InputError("it is empty: it holds no samples")
-    if max(start, end) > header.seconds + END_TOLERANCE:
+    if max(start, end) > header.seconds + recording.overrun:
         raise InputError(f"the segment runs past the end of the file, at {header.seconds:.3f} s")
     if not 0 <= start < end:
         raise InputError("a segment must start at 0 or later, and end after it starts")
@@ -129,7 +128,8 @@ def _probe_source(recordings: list[Recording]) -> Iterator[Probe | str]:
                     raise InputError(f"there is no video file {recording.video}")
                 whole, video = hashed(recording.source), hashed(recording.video) if recording.video else ""
             span = (float(start), recording.end is None, float(end))
-            yield Probe(digest(whole, header.sample_rate, span), end - start, whole, video)
+            heard = whole if recording.side is None else digest(whole, recording.side)
+            yield Probe(digest(heard, header.sample_rate, span), end - start, whole, video)
         except InputError as error:
             yield str(error)
 

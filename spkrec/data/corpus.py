@@ -1,5 +1,6 @@
 """From a manifest or a folder to a corpus that is split and checked."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from spkrec.data.audio import probe_all
@@ -14,7 +15,7 @@ from spkrec.errors import InputError
 SYNTHETIC_MARKER = "SYNTHETIC"
 
 
-def read_recordings(path: Path) -> list[Recording]:
+def read_recordings(path: Path, columns: str | None = None) -> list[Recording]:
     """The rows of a manifest, a folder of speakers' folders or a Kaldi data folder. No audio is opened."""
     path = Path(path).expanduser().absolute()
     if not path.exists():
@@ -40,13 +41,21 @@ def load_corpus(
     test_fraction: float = 0.3,
     trials: Path | None = None,
     allow_overlap: bool = False,
+    background: Path | None = None,
+    columns: str | None = None,
 ) -> Corpus:
-    """Read, split and probe a corpus. `seed` and `test_fraction` apply where it gives no split."""
-    recordings, listed = read_recordings(path), None
+    """Read, split and probe a corpus. `seed` and `test_fraction` apply where it gives no split.
+
+    All rows of `background` replace the corpus's own background. `columns` names a manifest's columns.
+    """
+    recordings, listed = read_recordings(path, columns), None
     if trials is None:
         recordings = assign_splits(recordings, seed, test_fraction)
     else:
         recordings, listed = apply_trials(recordings, Path(trials).expanduser())
+    if background is not None:
+        recordings = [row for row in recordings if row.split != "background"]
+        recordings += [replace(row, split="background") for row in read_recordings(background)]
     corpus = Corpus(recordings, is_synthetic(path), listed, probe_all(recordings))
     if not corpus.split("enroll"):
         raise InputError(f"{path}: nothing to enrol; give some rows the split `enroll`")

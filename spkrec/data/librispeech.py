@@ -32,7 +32,8 @@ def load_librispeech(root: Path, *, seed: int, cross_chapter: bool = False) -> C
     speakers: dict[str, dict[str | None, list[Recording]]] = defaultdict(lambda: defaultdict(list))
     for sentence, probe in zip(sentences, probe_all(sentences), strict=True):
         if probe.seconds >= SECONDS:
-            speakers[sentence.speaker][sentence.session].append(replace(sentence, end=SECONDS))
+            cut = replace(sentence, end=SECONDS, unique_name=True)
+            speakers[sentence.speaker][sentence.session].append(cut)
     recordings = []
     for speaker, chapters in sorted(speakers.items()):
         main, *others = sorted(chapters.values(), key=lambda takes: (-len(takes), takes[0].session))

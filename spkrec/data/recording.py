@@ -1,6 +1,7 @@
 """Recordings and corpora: where the audio is and what is known about it, apart from the signals."""
 
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +21,10 @@ def clean_name(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
 
 
+def side_name(side: int) -> str:
+    return {0: "A", 1: "B"}.get(side, str(side))
+
+
 @dataclass(frozen=True)
 class Recording:
     source: Path | Tensor  # a file, or a mono float32 waveform (N,)
@@ -37,6 +42,20 @@ class Recording:
     seed: int = 0
     edit: Any = None  # a derived row's video edit
     person: str | None = None  # who speaks, where `speaker` holds the name of a trial list's enrolment
+    side: int | None = None  # the audio channel to hear, from 0; None mixes them all
+    overrun: float = 0.011  # seconds by which `end` may pass the file's; lists round times to 10 ms
+    unique_name: bool = field(default=False, compare=False)  # no other row of its list has this name
+    extra: Mapping[str, str] = field(default_factory=dict, compare=False)  # a manifest's other columns
+
+    @property
+    def key(self) -> str:
+        """The name, with the span and side where rows may share it: `call.sph@1.5-4:B`."""
+        if self.unique_name:
+            return self.name
+        text = self.name
+        if self.start is not None or self.end is not None:
+            text += f"@{self.start or 0:.10g}-" + ("" if self.end is None else f"{self.end:.10g}")
+        return text if self.side is None else f"{text}:{side_name(self.side)}"
 
     @property
     def entry(self) -> Entry:
@@ -50,6 +69,8 @@ class Recording:
     def describe(self) -> str:
         """The name, span and manifest row, on one line."""
         text = self.name if self.name.isprintable() else repr(self.name)
+        if self.side is not None:
+            text += f" side {side_name(self.side)}"
         if self.start is not None or self.end is not None:
             text += f" [{self.start or 0:g} s to {'the end' if self.end is None else f'{self.end:g} s'}]"
         return f"{text} ({self.origin})" if self.origin else text
@@ -58,7 +79,7 @@ class Recording:
 class Probe(NamedTuple):
     """What is known of a recording before it is decoded."""
 
-    digest: str  # of the audio content and the span; a separate video file is not covered
+    digest: str  # of the audio content, side and span; a separate video file is not covered
     seconds: float
     whole: str = ""  # the digest of the whole file, which its segments and copies share
     video: str = ""  # the digest of a separate video file
@@ -70,6 +91,7 @@ class Corpus:
     synthetic: bool = False
     trials: list[Trial] | None = None  # None means every test against everything enrolled
     probes: list[Probe] = field(default_factory=list)  # one for each recording
+    notes: list[str] = field(default_factory=list)  # what a run should say of how it was read and split
 
     def split(self, name: str) -> list[Recording]:
         return [recording for recording in self.recordings if recording.split == name]

@@ -59,6 +59,8 @@ def _shared_audio(corpus: Corpus) -> Iterator[tuple[int, Recording, Recording]]:
     for index, (test, probe) in enumerate(tests):
         start = test.start or 0.0
         for other, other_probe in others.get(probe.whole, ()):
+            if None not in (test.side, other.side) and test.side != other.side:
+                continue
             offset = (other.start or 0.0) - start
             if TOUCHING - other_probe.seconds < offset < probe.seconds - TOUCHING:
                 yield index, test, other
