@@ -3,6 +3,7 @@
 from spkrec.features.base import FrontEnd, ShortTime
 from spkrec.features.cepstra import BFCC, LFCC, MFCC, Gammachirp
 from spkrec.features.embedding import Embedding
+from spkrec.features.fbank import Fbank
 from spkrec.features.motion import Motion
 from spkrec.features.prediction import LPC, LPCC, LSP
 
@@ -14,6 +15,7 @@ __all__ = [
     "LSP",
     "MFCC",
     "Embedding",
+    "Fbank",
     "FrontEnd",
     "Gammachirp",
     "Motion",
