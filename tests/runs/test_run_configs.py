@@ -10,8 +10,8 @@ from hydra.utils import get_class
 from omegaconf import OmegaConf
 
 from spkrec.cli import main
-from spkrec.cli.composition import quick_composition
-from spkrec.cli.overrides import check, plain, register_experiments, resolved
+from spkrec.cli.composition import register_experiments
+from spkrec.cli.overrides import check, plain, resolved
 from spkrec.setups import CONFIGS, EXPERIMENTS, experiment_config
 from spkrec.training.settings import Data, prepare
 
@@ -34,11 +34,10 @@ def experiments():
 
 @pytest.mark.parametrize("name", EXPERIMENT_NAMES)
 def test_every_job_of_an_experiment_builds(name):
-    with quick_composition():
-        plan = check([f"experiment={name}"], False, None)
-        assert bool(plan.swept) == (plan.sweep_dir is not None)
-        if plan.sweep_dir is None:
-            assert experiment_config(name) == resolved(composed(f"experiment={name}"))
+    plan = check([f"experiment={name}"], False, None)
+    assert bool(plan.swept) == (plan.sweep_dir is not None)
+    if plan.sweep_dir is None:
+        assert experiment_config(name) == resolved(composed(f"experiment={name}"))
 
 
 def differences(spec):
@@ -52,11 +51,10 @@ def differences(spec):
 @pytest.mark.parametrize("group", ["model", "features"])
 def test_yaml_defaults_are_the_classes_defaults(group):
     found = {}
-    with quick_composition():
-        for name in options(group):
-            config = composed(f"{group}={name}")[group]
-            given = [key for key in config if not OmegaConf.is_missing(config, key)]
-            found[name] = differences({key: plain(config[key]) for key in given})
+    for name in options(group):
+        config = composed(f"{group}={name}")[group]
+        given = [key for key in config if not OmegaConf.is_missing(config, key)]
+        found[name] = differences({key: plain(config[key]) for key in given})
     assert found == {name: {} for name in options(group)}
 
 
@@ -68,17 +66,6 @@ def test_the_other_yaml_defaults_are_the_classes_defaults():
     }
     assert msgspec.convert(config["data"], Data) == Data()
     assert prepare(resolved(composed("data=librispeech", "trainer=ddp")))[0].trainer.ranks == 2
-
-
-def test_quick_composition_equals_hydras_own():
-    jobs = [
-        ["model=mlp", f"seed={n}", f"model.hidden={n}", "channel.sample_rate=8000", "+note=a"] for n in (3, 4)
-    ]
-    with quick_composition():
-        quick = [composed(*job) for job in jobs]
-    for job, config in zip(jobs, quick, strict=True):
-        assert OmegaConf.to_container(config) == OmegaConf.to_container(composed(*job))
-    assert [config.model.seed for config in quick] == [3, 4]
 
 
 @pytest.mark.parametrize(
@@ -110,6 +97,16 @@ def test_quick_composition_equals_hydras_own():
         ("-m hydra/sweeper=optuna model.codes=4,8", "would minimise accuracy"),
         ("-m hydra/sweeper=optuna metric=eer model.tolerence=interval(0,1)", "did you mean tolerance?"),
         ("--config-dir absent", "not a folder"),
+        ("-m --cfg job", "not allowed with"),
+        ("--cfg job model=vqq", "gmm_ubm"),
+        ("--resolve", "needs --cfg"),
+        ("--seed 1", "no option --seed"),
+        ("--run model.codes=0", "codes=0"),
+        ("model.codes=2 ++model.codes=0", "codes=0"),
+        ("model.codes=2 ++model.codes=4 model.codes=0", "codes=0"),
+        ("-m features.filters=50,20 features.order=12,30", "filters=20"),  # only the last job is impossible
+        ("-m model=gmm,gmm_ubm model.components=4", "put ++ before"),
+        ("data.path=.\\voices\\", "data.path=.\\voices\\: there is no such file"),
     ],
 )
 def test_a_mistake_is_refused_in_one_line_before_any_work(run, tmp_path, words, cause):
