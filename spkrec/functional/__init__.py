@@ -5,15 +5,21 @@ from spkrec.functional.decoding import forward_backward, forward_scores, left_to
 from spkrec.functional.em import maximize
 from spkrec.functional.lsp import lpc_to_lsp, lsp_to_lpc
 from spkrec.functional.mixture import Mixture, Statistics, gather_statistics, mean_log_likelihoods
+from spkrec.functional.plda import plda_scores, train_plda
 from spkrec.functional.prediction import levinson, lpc_to_cepstrum
 from spkrec.functional.quantization import lbg
+from spkrec.functional.scatter import ClassSums, discriminants, shrink
+from spkrec.functional.variability import TotalVariability
 from spkrec.functional.warping import dtw
 
 __all__ = [
+    "ClassSums",
     "LinearTransform",
     "Mixture",
     "Statistics",
+    "TotalVariability",
     "apply_mllr",
+    "discriminants",
     "dtw",
     "forward_backward",
     "forward_scores",
@@ -29,5 +35,8 @@ __all__ = [
     "maximize",
     "mean_log_likelihoods",
     "mllr",
+    "plda_scores",
+    "shrink",
+    "train_plda",
     "viterbi",
 ]
