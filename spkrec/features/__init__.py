@@ -6,6 +6,7 @@ from spkrec.features.embedding import Embedding
 from spkrec.features.fbank import Fbank
 from spkrec.features.motion import Motion
 from spkrec.features.prediction import LPC, LPCC, LSP
+from spkrec.features.ssl import SSL
 
 __all__ = [
     "BFCC",
@@ -14,6 +15,7 @@ __all__ = [
     "LPCC",
     "LSP",
     "MFCC",
+    "SSL",
     "Embedding",
     "Fbank",
     "FrontEnd",
