@@ -39,6 +39,20 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--trials", type=Path, help="a key that says which trials are targets")
     evaluate.add_argument("--out", type=Path, help="a folder for metrics.json and the figures")
     evaluate.add_argument("--calibrated", action="store_true", help="the scores are log-likelihood ratios")
+    evaluate.add_argument(
+        "--p-target",
+        type=float,
+        default=0.01,
+        metavar="P",
+        help="the target prior of the DCF (default: 0.01)",
+    )
+    evaluate.add_argument(
+        "--columns",
+        metavar="NAMES",
+        help="the score file's columns in order, from enrol, test, score, label, true_speaker, side, "
+        "and _ for one to skip; or renames, such as dist=score",
+    )
+    evaluate.add_argument("--trial-columns", metavar="NAMES", help="the same for --trials")
     enroll = command("enroll", "enrolment", "create a model file, or add speakers to one")
     enroll.add_argument(
         "paths",
@@ -112,6 +126,10 @@ def main(argv: list[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
         return CLOSED_PIPE
+    except SystemExit as ending:
+        if isinstance(ending.__context__, BrokenPipeError):  # Rich exits with 1, which reads as a rejection
+            return CLOSED_PIPE
+        raise
 
 
 def _dispatch(argv: list[str]) -> int:

@@ -1,5 +1,6 @@
 """Recordings as checked, mono waveforms at a chosen rate."""
 
+import functools
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +14,9 @@ import torch
 from torch import Tensor
 
 from spkrec.data.containers import UnreadableError
-from spkrec.data.decoders import BLOCK, Header, check_length, read_blocks, read_header
+from spkrec.data.decoders import BLOCK, Header, check_rate, read_blocks
+from spkrec.data.headers import check_length, read_header
+from spkrec.data.mixing import Mixer
 from spkrec.data.recording import Probe, Recording
 from spkrec.errors import InputError, refuse_all
 from spkrec.files import digest, file_digest
@@ -53,21 +56,35 @@ def read_audio(recording: Recording, sample_rate: int) -> Tensor:
     with _naming(recording):
         source, header = recording.source, _header(recording)
         start, end = _span(recording, header)
-        rate = header.sample_rate
-        if rate < sample_rate:
-            raise InputError(
-                f"it is sampled at {rate} Hz, so it lacks part of the band that a {sample_rate} Hz model "
-                f"uses; record at {sample_rate} Hz or more, or make the model with channel.sample_rate={rate}"
-            )
+        side, rate = _side(recording, header), header.sample_rate
+        check_rate(rate, sample_rate)
         first, stop = round(start * rate), None if recording.end is None else round(end * rate)
-        if isinstance(source, Path):
-            blocks = read_blocks(source, header, first, stop)
-        else:
-            blocks = (block.detach().float().cpu().numpy() for block in source[first:stop].split(BLOCK))
-        samples = bytearray()  # grows in place, where joining a list would need the memory twice
-        for block in _resampled(_checked(blocks, rate), rate, sample_rate):
-            samples += block.tobytes()
-        return torch.frombuffer(samples, dtype=torch.float32)
+        if isinstance(source, Tensor):
+            parts = (part.detach().float().cpu().numpy() for part in source[first:stop].split(BLOCK))
+            return _waveform(parts, rate, sample_rate)
+        blocks = functools.partial(read_blocks, source, header, first, stop, sample_rate)
+        if side is not None or header.channels == 1:
+            return _waveform((block[:, side or 0] for block in blocks()), rate, sample_rate)
+        mixer = Mixer(header.channels)
+        try:
+            waveform = _waveform(mixer.mix(blocks()), rate, sample_rate)
+            if not mixer.invert_opposed():
+                return waveform
+        except _SilentError:
+            if not mixer.invert_opposed():
+                raise
+        return _waveform(mixer.mix(blocks()), rate, sample_rate)
+
+
+class _SilentError(InputError):
+    """Told apart, since channels that cancel are silent only until one is inverted."""
+
+
+def _waveform(blocks: Iterable[np.ndarray], rate: int, target: int) -> Tensor:
+    samples = bytearray()  # grows in place, where joining a list would need the memory twice
+    for block in _resampled(_checked(blocks, rate), rate, target):
+        samples += block.tobytes()
+    return torch.frombuffer(samples, dtype=torch.float32)
 
 
 @contextmanager
@@ -88,7 +105,7 @@ def _header(recording: Recording) -> Header:
     if rate is None or rate <= 0:
         raise InputError("a waveform needs its sample_rate")
     check_length(Path(recording.name), len(source) / rate)
-    return Header(rate, len(source) / rate, False)
+    return Header(rate, len(source) / rate)
 
 
 def _span(recording: Recording, header: Header) -> tuple[float, float]:
@@ -97,12 +114,29 @@ def _span(recording: Recording, header: Header) -> tuple[float, float]:
     if not header.seconds:
         raise InputError("it is empty: it holds no samples")
     if max(start, end) > header.seconds + recording.overrun:
-        raise InputError(f"the segment runs past the end of the file, at {header.seconds:.3f} s")
+        problem = f"the segment runs past the end of the file, at {header.seconds:.3f} s"
+        if MIN_SECONDS <= end / header.sample_rate <= header.seconds:
+            problem += "; if the times count samples, name their columns start_sample and end_sample"
+        raise InputError(problem)
     if not 0 <= start < end:
         raise InputError("a segment must start at 0 or later, and end after it starts")
     end = min(end, header.seconds)
     _check_enough(end - start)
     return start, end
+
+
+def _side(recording: Recording, header: Header) -> int | None:
+    """The channel to hear. None is all of them, so naming the only one changes nothing."""
+    if recording.side is None and header.is_call:
+        raise InputError(
+            f"it is a SPHERE file with {header.channels} channels, as of a call with a person on each; "
+            "say which to hear, A or B, in a manifest's `channel` column"
+        )
+    if recording.side is not None and not 0 <= recording.side < header.channels:
+        raise InputError(
+            f"it has no channel {recording.side}: it has {header.channels}, and they count from 0"
+        )
+    return recording.side if header.channels > 1 else None
 
 
 def _check_enough(seconds: float) -> None:
@@ -124,11 +158,12 @@ def _probe_source(recordings: list[Recording]) -> Iterator[Probe | str]:
             with _naming(recording):
                 header = header if header and isinstance(recording.source, Path) else _header(recording)
                 start, end = _span(recording, header)
+                side = _side(recording, header)
                 if recording.video and not recording.video.is_file():
                     raise InputError(f"there is no video file {recording.video}")
                 whole, video = hashed(recording.source), hashed(recording.video) if recording.video else ""
             span = (float(start), recording.end is None, float(end))
-            heard = whole if recording.side is None else digest(whole, recording.side)
+            heard = whole if side is None else digest(whole, side)
             yield Probe(digest(heard, header.sample_rate, span), end - start, whole, video)
         except InputError as error:
             yield str(error)
@@ -154,7 +189,7 @@ def _checked(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
         yield block
     _check_enough(count / rate)
     if high - low < SILENT_RANGE:
-        raise InputError("it is silent")
+        raise _SilentError("it is silent")
 
 
 def _resampled(blocks: Iterable[np.ndarray], rate: int, target: int) -> Iterator[np.ndarray]:

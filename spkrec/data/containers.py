@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from av.container import InputContainer
 
 # Formats that hold their own data. Playlists (hls, dash, concat, sdp, ...) name other files and hosts.
-FORMATS = "mov,matroska,avi,ogg,mp3,aac,flac,wav,w64,aiff,au,caf,nistsphere,asf,amr,ac3,wv,flv,mpeg,mpegts"
+FORMATS = (
+    "mov,matroska,avi,ogg,mp3,aac,flac,wav,w64,aiff,au,caf,nistsphere,shn,asf,amr,ac3,wv,flv,mpeg,mpegts"
+)
 PLAYLIST_OPENINGS = (b"#extm3u", b"ffconcat", b"[playlist]", b"<?xml", b"<mpd", b"<asx", b"v=0", b"file ")
 
 

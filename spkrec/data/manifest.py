@@ -1,109 +1,153 @@
-"""CSV manifests, also as spreadsheets save them."""
+"""Manifests: spkrec's own, as spreadsheets save them, and other tools' lists of recordings."""
 
-import csv
 import difflib
-import io
+import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from spkrec.data.lists import locate, parse_span, read_text
-from spkrec.data.recording import SPLITS, Recording, clean_name
+from spkrec.data.headers import read_header
+from spkrec.data.recording import LOOSE_OVERRUN, SPLITS, Recording, clean_name
 from spkrec.errors import InputError, refuse_all
+from spkrec.lists.columns import MANIFEST
+from spkrec.lists.layouts import Layout, find_layout
+from spkrec.lists.rows import Row, read_rows
+from spkrec.lists.text import check_size
+from spkrec.lists.values import VOXCELEB_SPEAKER, locate, parse_samples, parse_seconds, parse_side, parse_span
 
-REQUIRED = ("path", "speaker")
-COLUMNS = (*REQUIRED, "split", "phrase", "session", "video", "start", "end")
-DELIMITERS = ",;\t|"
-TITLE_ROWS = 50
+OWN_COLUMNS = ("split", "phrase", "session", "video", "start", "end", "offset", "channel")
+# A column with one of these words in its name may say which audio is meant.
+PART_WORDS = {
+    "start": {"start", "begin", "beg", "tbeg", "onset", "offset"},
+    "end": {"end", "stop", "tend"},
+    "side": {"channel", "chan", "side"},
+}
+LENGTH_WORDS = {"duration", "dur", "tdur", "length", "len", "frames", "samples"}
+SPEECHBRAIN = {"id", "wav", "start", "stop"}
+VOXCELEB_SETS = {"1": "enroll", "2": "dev", "3": "test"}
 THOUSANDS = re.compile(r"[1-9]\d?,\d{3}")
 
 
-def read_manifest(path: Path) -> list[Recording]:
+def read_manifest(path: Path, columns: str | Sequence[str] | None = None) -> list[Recording]:
     """The rows of a manifest. One error lists every bad row, numbered as a spreadsheet shows it."""
-    text = read_text(path)
-    delimiter, header_row, header = _find_header(path, text)
-    _check_header(path, header)
-    lines = io.StringIO(text)
-    for _ in range(header_row):  # as lines, so that a stray quote in a title does no harm
-        lines.readline()
-    recordings, problems, number = [], [], header_row
-    try:
-        for number, row in enumerate(_rows(lines, delimiter), header_row + 1):
-            if not any(row) or [cell.lower() for cell in row] == header:  # joined lists repeat the header
-                continue
-            origin = f"{path.name} row {number}"
-            try:
-                recordings.append(_recording(_cells(header, row, delimiter), path.parent, origin))
-            except InputError as error:
-                problems.append(f"{origin}: {error}")
-    except csv.Error as error:
-        problems.append(f"{path.name} row {number + 1}: a quote may be unclosed ({error})")
+    check_size(path)
+    layout = _recognised(find_layout(path, MANIFEST, columns))
+    _refuse_near_misses(layout)
+    folders = [path.parent]
+    if "client_id" in layout.header:  # Common Voice
+        folders.append(path.parent / "clips")
+    elif not layout.header:  # VoxCeleb
+        folders.append(path.parent / "wav")
+    sample_rate = functools.cache(lambda source: read_header(source).sample_rate)
+    recordings, problems = [], []
+    for row in read_rows(layout):
+        origin = f"{path.name} row {row.number}"
+        try:
+            recordings.append(_recording(_checked_cells(row, layout), folders, origin, sample_rate))
+        except InputError as error:
+            problems.append(f"{origin}: {error}")
     refuse_all(problems, "rows")
     if not recordings:
         raise InputError(f"{path}: it lists no recordings")
     return recordings
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-        yield [cell.strip().strip("\ufeff\u200b") for cell in row]
+def _recognised(layout: Layout) -> Layout:
+    """Two tools' lists look like ordinary ones and mean something else."""
+    renames = {}
+    if set(layout.header) >= SPEECHBRAIN and not layout.named:
+        renames = {"start": "start_sample", "end": "end_sample"}
+    elif not layout.header and not layout.named and _is_identification_split(layout):
+        renames = {"speaker": "voxceleb_set"}
+    return replace(layout, columns=tuple(renames.get(name, name) for name in layout.columns))
 
 
-def _find_header(path: Path, text: str) -> tuple[str, int, list[str]]:
-    """The delimiter, row number and column names of the first row that names the required columns."""
-    for number, line in enumerate(text[: 1 << 16].split("\n")[:TITLE_ROWS], 1):
-        for delimiter in DELIMITERS:
-            header = next(_rows([line.lower()], delimiter), [])
-            if set(REQUIRED) <= set(header):
-                return delimiter, number, header
-    first = text[:200].strip().partition("\n")[0][:80]
-    raise InputError(f"{path}: a manifest needs a header with `path` and `speaker`; it begins {first!r}")
+def _is_identification_split(layout: Layout) -> bool:
+    """VoxCeleb's iden_split.txt has a set, 1 to 3, where its other lists have the speaker."""
+    paths = {}
+    for row in read_rows(layout):
+        number, path = row.cells["speaker"], row.cells.get("path", "").replace("\\", "/")
+        if number not in VOXCELEB_SETS or "/" not in path:
+            return False
+        paths[path] = number
+    if "iden_split" in layout.path.name or all(re.match(VOXCELEB_SPEAKER, path) for path in paths):
+        return True
+    if all(number in path.split("/") for path, number in paths.items()):
+        return False
+    raise InputError(
+        f"{layout.path}: its first column could be speakers, or the sets of VoxCeleb's iden_split.txt; "
+        "name the columns speaker,path or voxceleb_set,path with data.columns"
+    )
 
 
-def _check_header(path: Path, header: list[str]) -> None:
-    absent = [column for column in COLUMNS if column not in header]
-    for name in header:
-        if name in COLUMNS and header.count(name) > 1:
-            raise InputError(f"{path}: it has two columns named {name!r}")
-        # Other columns are ignored, so a misspelt one would change the results unseen.
-        stem = re.split(r"[^a-z]", name)[0]
-        meant = difflib.get_close_matches(name, absent, 1, 0.8) or [*{stem} & {"start", "end"} & {*absent}]
-        if meant and name not in COLUMNS:
-            raise InputError(f"{path}: is the column {name!r} meant to be {meant[0]!r}? Rename it either way")
+def _refuse_near_misses(layout: Layout) -> None:
+    """Other columns do not change what is heard, so a misspelt one would change the results unseen."""
+    present = {name.removesuffix("_sample") for name in layout.columns if name in MANIFEST.roles}
+    absent = [name for name in OWN_COLUMNS if name not in present and name not in layout.header]
+    for name in layout.columns:
+        if not name or name in MANIFEST.roles or name == "channels":  # which counts them
+            continue
+        words = set(re.split(r"[^a-z]+", name))
+        meant = difflib.get_close_matches(name, absent, 1, 0.8)
+        meant += [role for role, signs in PART_WORDS.items() if words & signs and role not in present]
+        if words & LENGTH_WORDS and "start" in present and present.isdisjoint(("end", "duration")):
+            meant.append("duration")
+        if meant:
+            raise InputError(
+                f"{layout.path}: is the column {name!r} meant to be {meant[0]!r}? Rename it either way"
+            )
 
 
-def _cells(header: list[str], row: list[str], delimiter: str) -> dict[str, str]:
-    if any(row[len(header) :]):
-        raise InputError(f"it has more cells than the header; put quotes around a value with {delimiter!r}")
-    cells = dict.fromkeys(COLUMNS, "") | dict(zip(header, row, strict=False))
-    for column in COLUMNS:
+def _checked_cells(row: Row, layout: Layout) -> dict[str, str]:
+    if row.problem:
+        raise InputError(row.problem)
+    cells = dict.fromkeys(MANIFEST.roles, "") | row.cells
+    for column in MANIFEST.roles:
         if "\n" in cells[column]:
             raise InputError(f"{column} runs over several lines; a quote may be unclosed")
-    for time in (cells["start"], cells["end"]):
-        if delimiter == "," and THOUSANDS.fullmatch(time):
+    for time in (cells["start"], cells["end"], cells["duration"]):
+        if layout.separator == "," and THOUSANDS.fullmatch(time):
             raise InputError(
                 f"{time!r} may be {time.replace(',', '.')} or {time.replace(',', '')}; write one"
             )
+    if number := cells["voxceleb_set"]:
+        cells["split"] = VOXCELEB_SETS.get(number, number)
+        cells["speaker"] = cells["speaker"] or cells["path"].replace("\\", "/").partition("/")[0]
+    for column in MANIFEST.required:
+        if not cells[column]:
+            raise InputError(f"{column} is empty")
     return cells
 
 
-def _recording(cells: dict[str, str], folder: Path, origin: str) -> Recording:
-    for column in REQUIRED:
-        if not cells[column]:
-            raise InputError(f"{column} is empty")
+def _recording(
+    cells: dict[str, str], folders: list[Path], origin: str, sample_rate: Callable[[Path], int]
+) -> Recording:
     split = {"enrol": "enroll", "": None}.get(cells["split"].lower(), cells["split"].lower())
     if split and split not in SPLITS:
         raise InputError(f"split is {cells['split']!r}; choose from {', '.join(SPLITS)}")
+    source = locate(cells["path"], folders)
     start, end = parse_span(cells["start"], cells["end"])
+    if cells["start_sample"] or cells["end_sample"]:
+        if start is not None or end is not None:
+            raise InputError("it has times both in seconds and in samples; give one kind")
+        start, end = parse_samples(cells["start_sample"], cells["end_sample"], sample_rate(source))
+    overrun = Recording.overrun
+    if end is None and (duration := parse_seconds(cells["duration"], "duration")) is not None:
+        end = round((start or 0) + duration, 9)
+        overrun = overrun if start else LOOSE_OVERRUN  # it may be the file's own length, rounded
     return Recording(
-        source=locate(cells["path"], [folder]),
+        source=source,
         name=cells["path"],
         speaker=clean_name(cells["speaker"]),
         phrase=clean_name(cells["phrase"]) or None,
         split=split,
         session=clean_name(cells["session"]) or None,
-        video=locate(cells["video"], [folder]) if cells["video"] else None,
+        video=locate(cells["video"], folders) if cells["video"] else None,
         start=start,
         end=end,
         origin=origin,
+        side=parse_side(cells["side"]),
+        overrun=overrun,
+        extra={name: text for name, text in cells.items() if name and name not in MANIFEST.roles},
     )

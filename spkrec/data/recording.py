@@ -1,6 +1,5 @@
 """Recordings and corpora: where the audio is and what is known about it, apart from the signals."""
 
-import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,20 +8,14 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from spkrec.files import digest
+from spkrec.lists.names import clean_name as clean_name
+from spkrec.lists.values import side_name
 
 SPLITS = ("background", "enroll", "dev", "test")
+LOOSE_OVERRUN = 0.5  # seconds, as Kaldi allows its segments
 
 Entry = tuple[str, str | None]  # what is enrolled: a speaker, and a phrase where the corpus has phrases
 Trial = tuple[Entry, int, bool]  # the claim, an index into the test split, and whether the claim is true
-
-
-def clean_name(text: str) -> str:
-    """One spelling for names that look the same: macOS decomposes the accents that keyboards compose."""
-    return unicodedata.normalize("NFC", text.strip().replace("\N{NO-BREAK SPACE}", " "))
-
-
-def side_name(side: int) -> str:
-    return {0: "A", 1: "B"}.get(side, str(side))
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """Dividing recordings into enrolment and tests, and keeping the two apart."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from spkrec.data.recording import Corpus, Probe, Recording, clean_name
+from spkrec.data.recording import Corpus, Entry, Probe, Recording, clean_name
 from spkrec.errors import InputError, refuse_all
 from spkrec.files import digest
 
@@ -13,27 +13,66 @@ TOUCHING = 1e-6  # seconds; spans that share only a boundary do not overlap
 
 def shuffle_key(recording: Recording, seed: int) -> str:
     """A seeded order that depends on names alone, so not on row order, location or the kind of slash."""
-    return digest(seed, clean_name(recording.name).replace("\\", "/"), recording.start or 0.0, recording.end)
+    key = digest(seed, clean_name(recording.name).replace("\\", "/"), recording.start or 0.0, recording.end)
+    return key if recording.side is None else digest(key, recording.side)
 
 
 def assign_splits(recordings: Sequence[Recording], seed: int, test_fraction: float) -> list[Recording]:
-    """Divide each entry's rows that have no split into enrolment and tests. A lone take is enrolled."""
+    """Divide each entry's rows that have no split into enrolment and tests. A lone take is enrolled.
+
+    Where an entry has several sessions, each goes to one side whole.
+    """
     if not 0 < test_fraction < 1:
         raise InputError(f"test_fraction must lie between 0 and 1, got {test_fraction}")
     if any(recording.split in ("enroll", "test") for recording in recordings):
         blank = [recording.describe() for recording in recordings if recording.split is None]
         refuse_all([f"{row}: split is empty, though other rows say enroll or test" for row in blank], "rows")
+    result = list(recordings)
+    for rows in _unsplit(recordings).values():
+        rows.sort(key=lambda row: shuffle_key(recordings[row], seed))
+        wanted = min(max(round(len(rows) * test_fraction), 1), len(rows) - 1)
+        sizes = Counter(recordings[row].session for row in rows)
+        tests = set(rows[:wanted])
+        if len(sizes) > 1:
+            sessions = _test_sessions(sizes, wanted, digest(seed, recordings[rows[0]].speaker))
+            tests = {row for row in rows if recordings[row].session in sessions}
+        for row in rows:
+            result[row] = replace(recordings[row], split="test" if row in tests else "enroll")
+    return result
+
+
+def describe_split(recordings: Sequence[Recording]) -> list[str]:
+    """A note on how `assign_splits` divides these rows, if it divides any."""
+    entries = _unsplit(recordings)
+    apart = sum(len({recordings[row].session for row in rows}) > 1 for rows in entries.values())
+    noun = "passwords" if any(phrase for _, phrase in entries) else "speakers"
+    if not entries:
+        return []
+    if apart == len(entries):
+        return ["split by session: enrolment and tests come from different sessions"]
+    if apart:
+        return [f"split by session for {apart} of {len(entries)} {noun}; the others have one, split by take"]
+    return ["split by take, as nobody has two sessions: tests may share a session with the enrolment"]
+
+
+def _unsplit(recordings: Sequence[Recording]) -> dict[Entry, list[int]]:
     by_entry = defaultdict(list)
     for row, recording in enumerate(recordings):
         if recording.split is None:
             by_entry[recording.entry].append(row)
-    result = list(recordings)
-    for rows in by_entry.values():
-        rows.sort(key=lambda row: shuffle_key(recordings[row], seed))
-        tests = min(max(round(len(rows) * test_fraction), 1), len(rows) - 1)
-        for rank, row in enumerate(rows):
-            result[row] = replace(recordings[row], split="test" if rank < tests else "enroll")
-    return result
+    return by_entry
+
+
+def _test_sessions(sizes: Counter[str | None], wanted: int, seed: str) -> list[str | None]:
+    """In a seeded order, each session that brings the tests nearer to `wanted` takes. Never none or all."""
+    order = sorted(sizes, key=lambda session: digest(seed, session))
+    chosen: list[str | None] = []
+    missing = wanted
+    for session in order:
+        if sizes[session] < 2 * missing and len(chosen) < len(order) - 1:
+            chosen.append(session)
+            missing -= sizes[session]
+    return chosen or [min(order, key=sizes.__getitem__)]
 
 
 def refuse_overlaps(corpus: Corpus) -> None:

@@ -2,16 +2,25 @@
 
 import logging
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from spkrec.data.recording import Recording, clean_name
 from spkrec.errors import InputError
+from spkrec.lists.names import SUFFIXES
 
-AUDIO = "aac aif aifc aiff amr au caf flac m4a mka mp3 nist oga ogg opus rf64 snd sph w64 wav wave wma wv"
-VIDEO = "3gp avi flv m4v mkv mov mp4 mpeg mpg mts ogv webm wmv"
-SUFFIXES = frozenset(f".{suffix}" for suffix in f"{AUDIO} {VIDEO}".split())
 HIDDEN = (".", "__MACOSX", "@eaDir")
+# Transcripts and the like, which corpora keep beside their audio.
+COMPANIONS = (".txt", ".csv", ".tsv", ".json", ".md", ".lab", ".phn", ".wrd", ".textgrid", ".ini", ".db")
+# What corpora call their parts and formats, and TIMIT its regions.
+PART = re.compile(
+    r"(vox\d_)?(train|training|dev|test|eval|val|valid|validation|enroll?|enroll?ment|background)"
+    r"([-_](clean|other|wav|aac|mp4|set|\d+))*|wav|wavs|flac|aac|mp4|audio|clips|data|dr[1-8]",
+    re.I,
+)
+VOXCELEB_ID = re.compile(r"id\d{5}")
+MAX_NAMED = 10
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +48,31 @@ def read_tree(root: Path) -> list[Recording]:
     return recordings
 
 
+def describe_speakers(root: Path, recordings: Sequence[Recording]) -> str:
+    speakers = sorted({recording.speaker for recording in recordings})
+    return f"speakers found in {root} ({len(speakers)}): {_some(speakers)}"
+
+
+def refuse_folder_above(root: Path, recordings: Sequence[Recording], several: bool = False) -> None:
+    """Refuse folders that are evidently not speakers. With `several`, a lone speaker is evidence too."""
+    speakers = sorted({recording.speaker for recording in recordings})
+    inner = {recording.session.partition("/")[0] for recording in recordings if recording.session}
+    parts = [speaker for speaker in speakers if PART.fullmatch(speaker)]
+    alone = len(speakers) == 1 and len(inner) > 1 and (several or bool(parts))
+    ids_inside = any(map(VOXCELEB_ID.fullmatch, inner)) and not any(map(VOXCELEB_ID.fullmatch, speakers))
+    if len(parts) > 1 or alone or ids_inside:
+        raise InputError(
+            f"{root}: its speakers would be {_some(speakers)}, so it seems to be a folder too high; give "
+            f"the one that holds a folder for each speaker, such as {root / (parts or speakers)[0]}, "
+            "or a manifest"
+        )
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
+    return ", ".join(names[:MAX_NAMED]) + more
+
+
 def _visible(folder: Path) -> list[Path]:
     try:
         return sorted(path for path in folder.iterdir() if not path.name.startswith(HIDDEN))
@@ -46,12 +80,29 @@ def _visible(folder: Path) -> list[Path]:
         raise InputError(f"{folder}: it cannot be listed ({error.strerror})") from error
 
 
-def media_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def media_files(folder: Path) -> list[Path]:
+    """The files with a suffix of audio or video. A warning names others that might be recordings."""
+    files, unknown = [], []
+    for path in _files(folder, frozenset()):
+        if path.suffix.lower() in SUFFIXES:
+            files.append(path)
+        elif path.suffix.lower() not in COMPANIONS:
+            unknown.append(path.relative_to(folder).as_posix())
+    if unknown:
+        log.warning(
+            "%s: skipped files with an unknown suffix: %s. If any is audio, list it in a manifest",
+            folder,
+            _some(unknown),
+        )
+    return files
+
+
+def _files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     """Links are followed, except back to a folder `above`."""
     if (real := folder.resolve()) in above:
         return
     for path in _visible(folder):
         if path.is_dir():
-            yield from media_files(path, above | {real})
-        elif path.suffix.lower() in SUFFIXES:
+            yield from _files(path, above | {real})
+        else:
             yield path

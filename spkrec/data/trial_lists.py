@@ -1,20 +1,18 @@
-"""Trial lists in VoxCeleb's form, `1 enrolment test`, and in Kaldi's, `enrolment test target`."""
+"""Trial lists, and the enrolments and tests that they ask of a corpus."""
 
 import functools
-import posixpath
-import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from spkrec.data.lists import read_lines
 from spkrec.data.recording import Entry, Recording, Trial, clean_name
 from spkrec.errors import InputError, refuse_all
-
-KALDI_LABELS = {"target": True, "nontarget": False}
-VOXCELEB_LABELS = {"1": True, "0": False}
-FIELD = re.compile(r'"([^"]*)"|(\S+)')
+from spkrec.lists.columns import TRIALS
+from spkrec.lists.layouts import Layout, find_layout
+from spkrec.lists.names import Names, canonical, split_key
+from spkrec.lists.rows import Row, read_rows
+from spkrec.lists.text import check_size
+from spkrec.lists.values import parse_side, side_name
 
 
 def apply_trials(recordings: Sequence[Recording], path: Path) -> tuple[list[Recording], list[Trial]]:
@@ -23,33 +21,35 @@ def apply_trials(recordings: Sequence[Recording], path: Path) -> tuple[list[Reco
     A recording on the enrolment side becomes an entry named after it, with the speaker kept in `person`.
     A speaker on that side is enrolled from their `enroll` rows or, with no splits, from all that are no test.
     """
-    names = _Names(recordings)
+    check_size(path)
+    layout, finder = find_layout(path, TRIALS), _Finder(recordings)
     tests: dict[int, int] = {}  # row -> index in the test split
     enrolled: dict[int, Recording] = {}
     claimed: dict[Entry, str] = {}  # speakers' entries -> the first line that claims them
     trials, problems = [], []
-    for number, line in read_lines(path):
+    for line in read_rows(layout):
         try:
-            left, right, target = _parse(line)
-            test = names.row(right)
-            if speaker := names.speaker(left):
-                entry = speaker, recordings[test].phrase
-                claimed.setdefault(entry, f"{path.name} line {number}")
+            left, right, target = _parse(line, layout)
+            test = finder.row(right)
+            if speaker := finder.speaker(left):
+                entry = speaker, finder.rows[test].phrase
+                claimed.setdefault(entry, f"{path.name} line {line.number}")
             else:
-                row = names.row(left)
+                row = finder.row(left)
                 if row not in enrolled:
-                    source = recordings[row]
-                    name = clean_name(source.name)
+                    source = finder.rows[row]
+                    name = clean_name(source.key)
                     enrolled[row] = replace(source, speaker=name, person=source.speaker, split="enroll")
                 entry = enrolled[row].entry
             trials.append((entry, tests.setdefault(test, len(tests)), target))
         except InputError as error:
-            problems.append(f"{path.name} line {number}: {error}")
+            problems.append(f"{path.name} line {line.number}: {error}")
+    tested = {finder.origins.get(row, row) for row in tests}
     takes = [
         replace(recording, split="enroll")
         for row, recording in enumerate(recordings)
         if recording.entry in claimed
-        and (recording.split or ("test" if row in tests else "enroll")) == "enroll"
+        and (recording.split or ("test" if row in tested else "enroll")) == "enroll"
     ]
     for speaker, phrase in claimed.keys() - {take.entry for take in takes}:
         what = f"{speaker} saying {phrase!r}" if phrase else speaker
@@ -57,7 +57,7 @@ def apply_trials(recordings: Sequence[Recording], path: Path) -> tuple[list[Reco
     refuse_all(problems, "trials")
     if not trials:
         raise InputError(f"{path}: it lists no trials")
-    tried = [*takes, *enrolled.values(), *(replace(recordings[row], split="test") for row in tests)]
+    tried = [*takes, *enrolled.values(), *(replace(finder.rows[row], split="test") for row in tests)]
     return _training_rows(recordings, {recording.identity for recording in tried}) + tried, trials
 
 
@@ -70,48 +70,40 @@ def _training_rows(recordings: Sequence[Recording], tried: set[str]) -> list[Rec
     ]
 
 
-def _parse(line: str) -> tuple[str, str, bool]:
-    fields = [quoted or bare for quoted, bare in FIELD.findall(line)] if '"' in line else line.split()
-    if len(fields) != 3:
-        fields = [field.strip() for field in line.split("\t")]
-    if len(fields) == 3:
-        if fields[2].lower() in KALDI_LABELS:
-            return fields[0], fields[1], KALDI_LABELS[fields[2].lower()]
-        if fields[0] in VOXCELEB_LABELS:
-            return fields[1], fields[2], VOXCELEB_LABELS[fields[0]]
-    raise InputError(
-        f"expected `1|0 enrolment test` or `enrolment test target|nontarget`, got {line[:80]!r}; "
-        "put quotes around a name with spaces"
-    )
+def _parse(row: Row, layout: Layout) -> tuple[str, str, bool]:
+    """The enrolment, the test with its side, and whether they are one person."""
+    enrolment, test, label, side = (row.cells.get(role, "") for role in TRIALS.roles)
+    target = layout.labels.get(label.lower())
+    if row.problem or not enrolment or not test or target is None:
+        raise InputError(row.problem or f"expected {', '.join(layout.columns)}, as on the other lines")
+    if (channel := parse_side(side)) is not None:
+        test += f":{side_name(channel)}"
+    return enrolment, test, target
 
 
-@functools.lru_cache(maxsize=1 << 18)  # lists repeat each name many times
-def _canonical(name: str) -> str:
-    return posixpath.normpath(clean_name(name).replace("\\", "/"))
-
-
-class _Names:
-    """Finds speakers by name, and recordings by name or by its end, with or without the suffix."""
+class _Finder:
+    """Finds the speakers and recordings that a list names."""
 
     def __init__(self, recordings: Sequence[Recording]) -> None:
-        self.speakers = {_canonical(recording.speaker): recording.speaker for recording in recordings}
-        self.exact, self.short = defaultdict(list), defaultdict(list)
-        for row, recording in enumerate(recordings):
-            name = _canonical(recording.name)
-            self.exact[name].append(row)
-            parts = posixpath.splitext(name)[0].split("/")
-            for first in range(len(parts)):
-                self.short["/".join(parts[first:])].append(row)
+        self.rows = list(recordings)  # and then the sides that only the list names
+        self.origins: dict[int, int] = {}  # the row that each of those is a side of
+        self.names = Names(recording.key for recording in recordings)
+        self.speakers = {canonical(recording.speaker): recording.speaker for recording in recordings}
+        self.sides: dict[tuple[int, int | None], int] = {}
+        self.speaker, self.row = functools.cache(self._speaker), functools.cache(self._row)  # names repeat
 
-    def speaker(self, name: str) -> str | None:
-        name = _canonical(name)
-        return None if name in self.exact else self.speakers.get(name)
+    def _speaker(self, name: str) -> str | None:
+        return None if self.names.has(name) else self.speakers.get(canonical(name))
 
-    def row(self, name: str) -> int:
-        key = _canonical(name)
-        rows = self.exact.get(key) or self.short.get(key) or self.short.get(posixpath.splitext(key)[0])
-        if not rows:
+    def _row(self, name: str) -> int:
+        if (row := self.names.find(name)) is None:
             raise InputError(f"{name} is not in the corpus")
-        if len(rows) > 1:
-            raise InputError(f"{name} could be any of {len(rows)} recordings")
-        return rows[0]
+        side, recording = parse_side(split_key(name)[2] or ""), self.rows[row]
+        if side is None or side == recording.side or self.names.has(name):
+            return row
+        if recording.side is not None:
+            raise InputError(f"{name} is not in the corpus, which has side {side_name(recording.side)} of it")
+        if (row, side) not in self.sides:
+            self.sides[row, side], self.origins[len(self.rows)] = len(self.rows), row
+            self.rows.append(replace(recording, side=side, unique_name=False))
+        return self.sides[row, side]

@@ -9,6 +9,7 @@ import torch
 
 from spkrec.data.audio import probe_all, read_audio
 from spkrec.data.recording import Recording
+from spkrec.data.splits import shuffle_key
 from spkrec.data.video import Video, has_video, read_video
 from spkrec.errors import InputError
 from spkrec.files import digest
@@ -81,7 +82,8 @@ def _dubbings(recordings: list[Recording]) -> list[Dubbed | None]:
     """For each take, the same speaker's video of another phrase or, without phrases, of another take."""
     digests = [digest(probe.digest, probe.video) for probe in probe_all(recordings)]
     takes = defaultdict(list)
-    for content, recording in sorted(zip(digests, recordings, strict=True), key=lambda pair: pair[0]):
+    # Drawn by name: the bytes of an encoded file change with the version of FFmpeg.
+    for recording, content in sorted(zip(recordings, digests, strict=True), key=lambda pair: _draw(pair[0])):
         takes[recording.identity].append(Dubbed(recording, content))
 
     def choose(recording: Recording, content: str) -> Dubbed | None:
@@ -91,9 +93,13 @@ def _dubbings(recordings: list[Recording]) -> list[Dubbed | None]:
             if take.donor_digest != content
             and (recording.phrase is None or take.donor.phrase != recording.phrase)
         ]
-        return others[int(content, 16) % len(others)] if others else None
+        return others[_draw(recording) % len(others)] if others else None
 
     return [choose(*pair) for pair in zip(recordings, digests, strict=True)]
+
+
+def _draw(recording: Recording) -> int:
+    return int(shuffle_key(recording, seed=0), 16)
 
 
 def video_variants(recordings: list[Recording], kinds: Sequence[str] = KINDS) -> list[Recording]:

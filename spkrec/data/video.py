@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from spkrec.data.containers import UnreadableError, open_container, time_zero
-from spkrec.data.decoders import read_header
+from spkrec.data.headers import read_header
 from spkrec.data.recording import Recording
 from spkrec.errors import InputError
 

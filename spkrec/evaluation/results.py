@@ -16,6 +16,7 @@ PHRASE_KINDS = ("impostor_correct", "target_wrong", "impostor_wrong")
 DERIVED_KINDS = ("dubbed", "frozen", "shifted")
 NONTARGET_KINDS = ("impostor", *PHRASE_KINDS, *DERIVED_KINDS)
 GATE_PREFIX = "passed_"
+REVERSED_EER = 0.6
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,15 @@ def evaluate(trials: pl.DataFrame, calibrated: bool = False, p_target: float = 0
     return {name: _json_ready(value) for name, value in results.items()}
 
 
+def sign_looks_reversed(trials: pl.DataFrame, results: dict[str, Any]) -> bool:
+    """Whether targets score lower than non-targets by far more than chance allows, as distances do."""
+    if results["eer_interpolated"] < REVERSED_EER:
+        return False
+    scored = ScoredTrials(trials)  # invalid targets rank last too, whatever the sign
+    classes = [scored.score[kind & (scored.score > -np.inf)] for kind in (scored.target, scored.nontarget)]
+    return all(map(len, classes)) and metrics.eer_interpolated(*classes) >= REVERSED_EER
+
+
 def _identification(scored: ScoredTrials) -> dict[str, Any]:
     accuracy, interval, open_set = None, None, metrics.OpenSetRates(None, None, None, None)
     if scored.grid is not None and scored.speakers is not None:
@@ -145,6 +155,7 @@ def _verification(scored: ScoredTrials, calibrated: bool, p_target: float) -> di
     return {
         "eer": roc.eer(),
         "eer_interval": interval,
+        "eer_interpolated": metrics.eer_interpolated(*classes),
         "min_dcf": roc.min_dcf(p_target),
         "act_dcf": metrics.actual_dcf(*classes, p_target) if calibrated else None,
         "min_cllr": roc.min_cllr(),

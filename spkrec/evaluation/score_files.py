@@ -1,27 +1,25 @@
 """Writing scores.csv, and reading it or another tool's scores as a table of trials."""
 
 from pathlib import Path
+from typing import NoReturn
 
 import polars as pl
 import polars.selectors as cs
 
 from spkrec.errors import InputError
+from spkrec.evaluation.keys import keyed
 from spkrec.evaluation.results import GATE_PREFIX
-from spkrec.evaluation.score_layouts import (
-    BLANKS,
-    FALSE_WORDS,
-    NO_SCORE_WORDS,
-    TRUE_WORDS,
-    Layout,
-    find_layout,
-)
 from spkrec.files import atomic
+from spkrec.lists.columns import KEY, NO_SCORE_WORDS, SCORES, SPOOFING_LABELS, Kind
+from spkrec.lists.layouts import Layout, find_layout
+from spkrec.lists.tables import LINE, read_table
+from spkrec.lists.text import BLANKS
+from spkrec.lists.values import VOXCELEB_SPEAKER
 
 NAMES = ("speaker", "phrase", "path", "recording", "true_speaker", "true_phrase", "kind", "corpus")
 FLAGS = ("target", "valid", "accepted", "identified")
 # Spreadsheets run a cell that starts like this, quoted or not. The apostrophes make the escape reversible.
 FORMULA = r"'*[=+\-@\t\r]"
-VOXCELEB_SPEAKER = r"^(id\d+)/"
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:
@@ -37,59 +35,44 @@ def write_scores(trials: pl.DataFrame, path: Path) -> None:
     write_table(trials, path)
 
 
-def read_scores(path: Path, key: Path | None = None) -> pl.DataFrame:
-    """Trials with `score`, `target` and any other known column. With a key, exactly the key's trials."""
-    trials = _read(path, "score")
+def read_scores(
+    path: Path, key: Path | None = None, columns: str | None = None, key_columns: str | None = None
+) -> pl.DataFrame:
+    """Trials with `score`, `target` and any other known column. With a key, exactly the key's trials.
+
+    `columns` and `key_columns` name the columns of the two files, as `enrol,test,_,score`.
+    """
+    trials = _read(path, SCORES, columns)
     if key is not None:
-        trials = _keyed(trials, path, _read(key, "target"), key)
+        trials = keyed(trials, path, _read(key, KEY, key_columns), key)
     elif "target" not in trials:
-        raise InputError(f"{path}: has no `target` or `label` column; give the trial list with --trials")
-    return _with_voxceleb_speakers(trials.drop("line"))
+        if "speaker" not in trials or "true_speaker" not in trials:
+            raise InputError(f"{path}: has no `target` or `label` column; give the trial list with --trials")
+        claims = [name for name in ("speaker", "phrase") if name in trials and f"true_{name}" in trials]
+        true = pl.all_horizontal(pl.col(name).eq_missing(pl.col(f"true_{name}")) for name in claims)
+        trials = trials.with_columns(target=true)
+    return _with_voxceleb_speakers(trials.drop(LINE))
 
 
-def _read(path: Path, needed: str) -> pl.DataFrame:
-    layout = find_layout(path, needed)
-    columns = {name: value for name in layout.columns if (value := _parsed(name, layout)) is not None}
-    try:
-        table = _cells(path, layout).select("line", **columns).collect(engine="streaming")
-        for name in (name for name in ("score", "target") if name in table and table[name].has_nulls()):
-            line = table.filter(pl.col(name).is_null())["line"][0]
-            cell = _cells(path, layout).filter(line=line).select(name).collect(engine="streaming").item()
-            expected = "a number" if name == "score" else "a label such as 1, 0, target or nontarget"
-            raise InputError(f"{path}, line {line}: expected {expected}, found {cell or ''!r}")
-    except pl.exceptions.NoDataError:
-        table = pl.DataFrame()
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{path}: cannot be read as a table ({str(error).splitlines()[0]})") from None
+def _read(path: Path, kind: Kind, columns: str | None) -> pl.DataFrame:
+    layout = find_layout(path, kind, columns)
+    values = {name: value for name in layout.columns if (value := _parsed(name, layout)) is not None}
+    table = read_table(layout, values)
     if table.is_empty():
         raise InputError(f"{path}: has no trials")
+    for name in ("score", "target"):
+        if name in table and table[name].has_nulls():
+            _refuse_cell(layout, name, table.filter(pl.col(name).is_null())[LINE][0])
     return table
 
 
-def _cells(path: Path, layout: Layout) -> pl.LazyFrame:
-    """The file's trials as text, with their line numbers."""
-    names = [name or f"unnamed {index}" for index, name in enumerate(layout.columns)]
-    names = [f"their {name}" if name == "line" else name for name in names]
-    whole_lines = layout.separator == BLANKS
-    cells = pl.scan_csv(
-        path,
-        has_header=False,
-        skip_lines=layout.skipped,
-        separator="\0" if whole_lines else layout.separator,
-        quote_char=None if whole_lines else '"',
-        schema=dict.fromkeys(["text"] if whole_lines else names, pl.String),
-        eol_char=layout.line_end,
-        glob=False,
-    ).with_row_index("line", layout.skipped + 1)
-    if whole_lines:
-        words = (
-            pl.col("text").str.strip_chars().str.replace_all(r"[ \t]{2,}|\t", " ").str.splitn(" ", len(names))
-        )
-        cells = cells.select("line", words.struct.rename_fields(names)).unnest("text")
-    blank = pl.all_horizontal(pl.col(names).str.strip_chars().fill_null("") == "")
-    if layout.header:
-        return cells.filter(~blank, pl.col("line") > layout.skipped + 1)
-    return cells.filter(~blank, ~pl.col(names[0]).fill_null("").str.starts_with("#"))
+def _refuse_cell(layout: Layout, name: str, line: int) -> NoReturn:
+    cell = read_table(layout, {name: pl.col(name)}).filter(pl.col(LINE) == line)[name][0] or ""
+    expected = "a number" if name == "score" else "a label such as 1, 0, target or nontarget"
+    problem = f"{layout.path}, line {line}: expected {expected}, found {cell!r}"
+    if cell.lower() in SPOOFING_LABELS:
+        problem += f"; to count spoofs as non-targets, name the columns with {layout.kind.naming}"
+    raise InputError(problem)
 
 
 def _parsed(name: str, layout: Layout) -> pl.Expr | None:
@@ -97,7 +80,8 @@ def _parsed(name: str, layout: Layout) -> pl.Expr | None:
     cell = pl.col(name).str.strip_chars()
     if name in FLAGS or name.startswith(GATE_PREFIX):
         word = cell.str.to_lowercase()
-        return pl.when(word.is_in(TRUE_WORDS)).then(True).when(word.is_in(FALSE_WORDS)).then(False)
+        true, false = ([text for text, label in layout.labels.items() if label is it] for it in (True, False))
+        return pl.when(word.is_in(true)).then(True).when(word.is_in(false)).then(False)
     if name in ("score", "speaker_score", "sync_score"):
         spellings = {"−": "-", ",": "."} if layout.decimal_comma else {"−": "-"}
         number = cell.str.replace_many(spellings).cast(pl.Float64, strict=False).fill_nan(-float("inf"))
@@ -107,45 +91,16 @@ def _parsed(name: str, layout: Layout) -> pl.Expr | None:
         return pl.when(absent).then(-float("inf")).otherwise(number)
     if name in NAMES:
         text = cell.str.to_lowercase() if name == "kind" else cell.str.replace(f"^'({FORMULA})", "$1")
+        if name == "path" and "side" in layout.columns:
+            text = text.str.strip_suffix(_side_suffix()) + _side_suffix()
         return text.cast(pl.Categorical)
     return None
 
 
-def _keyed(scores: pl.DataFrame, path: Path, trials: pl.DataFrame, key: Path) -> pl.DataFrame:
-    for table, file in ((scores, path), (trials, key)):
-        if "speaker" not in table or "path" not in table:
-            raise InputError(
-                f"{file}: needs an enrolment and a test name on each line to match the two files"
-            )
-    on = [name for name in ("speaker", "phrase", "path", "recording") if name in scores and name in trials]
-    trials = trials.drop("score", strict=False)
-    scores = scores.drop(name for name in trials.columns if name in scores and name not in on)
-    if scores.select(on).equals(trials.select(on)):
-        return trials.hstack(scores.drop(on))
-    joined = (
-        trials.lazy()
-        .join(scores.lazy(), on=on, how="left", nulls_equal=True)
-        .collect(engine="streaming")
-        .sort("line")
-    )
-    # Published lists repeat some trials, and so do the scores made from them.
-    repeats = joined["line"].diff().eq_missing(0)
-    if repeats.any():
-        conflicts = joined.filter(repeats & (pl.col("score") != pl.col("score").shift()))
-        if len(conflicts):
-            raise InputError(f"{path}: has different scores for the trial {_first_trial(conflicts)}")
-        joined = joined.filter(~repeats)
-    missing = joined.filter(pl.col("score").is_null())
-    if len(missing):
-        raise InputError(
-            f"{path}: has no score for {len(missing)} of the {len(trials)} trials in {key}, "
-            f"such as {_first_trial(missing)} on line {missing['line'][0]}"
-        )
-    return joined
-
-
-def _first_trial(table: pl.DataFrame) -> str:
-    return f"`{table['speaker'][0]} {table['path'][0]}`"
+def _side_suffix() -> pl.Expr:
+    """The two sides of a call are different tests, named as `Recording.key` names them."""
+    side = pl.col("side").str.strip_chars().str.to_uppercase().replace({"0": "A", "1": "B"})
+    return (":" + side).fill_null("")
 
 
 def _with_voxceleb_speakers(trials: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,8 @@
 """The ROC and the figures that depend only on the order of the scores."""
 
+import bisect
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -90,6 +92,31 @@ def eer(targets: Values, nontargets: Values) -> float:
     (0.0, 0.5)
     """
     return Roc.of(targets, nontargets).eer()
+
+
+def eer_interpolated(targets: Values, nontargets: Values) -> float:
+    """The equal error rate that papers quote: on the ROC itself, with straight lines between its points.
+
+    It is never below the hull's.
+
+    >>> eer_interpolated([1.0, 3.0], [0.0, 2.0]), eer([1.0, 3.0], [0.0, 2.0])
+    (0.5, 0.25)
+    """
+    targets, nontargets = map(np.sort, both_classes(targets, nontargets))
+
+    def rates(threshold: float, side: Literal["left", "right"]) -> tuple[float, float]:
+        """Misses and false accepts just below ("left") or just above the threshold."""
+        miss, rejected = (np.searchsorted(s, threshold, side) / len(s) for s in (targets, nontargets))
+        return float(miss), 1 - float(rejected)
+
+    def crossed(threshold: float) -> bool:
+        miss, false_accept = rates(threshold, "right")
+        return miss >= false_accept
+
+    # The rates cross at the lowest score above which misses have caught up. Each class's highest is one.
+    threshold = min(scores[bisect.bisect_left(scores, True, key=crossed)] for scores in (targets, nontargets))
+    (x0, y0), (x1, y1) = rates(threshold, "left"), rates(threshold, "right")
+    return x0 + (x1 - x0) * (y0 - x0) / ((y0 - x0) + (x1 - y1))
 
 
 def min_dcf(

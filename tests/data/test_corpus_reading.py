@@ -126,7 +126,7 @@ def test_unusable_manifests(root, text, cause):
 
 
 def test_manifests_have_a_size_limit(root, monkeypatch):
-    monkeypatch.setattr("spkrec.data.lists.MAX_MEGABYTES", 1)
+    monkeypatch.setattr("spkrec.lists.text.MAX_MEGABYTES", 1)
     with pytest.raises(InputError, match="limit of 1 MB"):
         load(root, CLEAN + "\n" * (1 << 20))
 
@@ -253,11 +253,13 @@ def test_voxceleb_trials_enrol_recordings(root):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "no trials"),
+        ("", "it is empty"),
+        ("enrol test label", "no trials"),
         ("1 ann/0.wav ann/0.wav", "same audio"),
         ("1 ann/0.wav ann/9.wav", "line 1: ann/9.wav is not in the corpus"),
         ("1 ann/0.wav 1.wav", "any of 2 recordings"),
-        ("\nann/0.wav ann/1.wav", "line 2: expected"),
+        ("1 ann/0.wav ann/1.wav\nann/0.wav ann/1.wav", "line 2: expected"),
+        ("ann/0.wav ann/1.wav", "expected lines like"),
         ("".join(f"ann ann/{take}.wav target\n" for take in range(4)), "no recording is left to enrol ann"),
     ],
 )

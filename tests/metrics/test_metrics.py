@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from llreval.pav_rocch import PAV, ROCCH
 from llreval.quick_eval import tarnon_2_eer_cllr_mincllr
 from scipy import stats
+from scipy.optimize import brentq
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_curve
 
 from spkrec import metrics
 from spkrec.errors import InputError
@@ -30,6 +32,18 @@ def assert_agrees_with_llreval(targets, nontargets):
 @given(tied_scores, tied_scores)
 def test_tied_scores_agree_with_llreval(targets, nontargets):
     assert_agrees_with_llreval(targets + 1, nontargets)
+
+
+@given(tied_scores, tied_scores, st.sampled_from([0, 0.5, 1]))
+def test_the_interpolated_eer_is_the_one_of_scikit_learn_and_scipy(targets, nontargets, shift):
+    labels = np.r_[np.ones(len(targets)), np.zeros(len(nontargets))]
+    false_accept, hit, _ = roc_curve(labels, np.r_[targets + shift, nontargets])
+    # Tilted a little, so that the curve's upright steps are functions too.
+    tilted = false_accept + 1e-9 * hit
+    expected = brentq(lambda rate: 1 - rate - np.interp(rate, tilted, hit), -0.1, 1.1)
+    found = metrics.eer_interpolated(targets + shift, nontargets)
+    assert found == pytest.approx(expected, abs=1e-6)
+    assert found >= metrics.eer(targets + shift, nontargets) - 1e-12
 
 
 @pytest.mark.parametrize("decimals", [1, 12])

@@ -87,7 +87,7 @@ def test_missing_scores_are_invalid(saved):
         ("a x 1.5\n", None, "--trials"),
         ("score,target\n1,1\n\nhigh,0\n", None, "line 4: expected a number, found 'high'"),
         ("score,target\n1,maybe\n", None, "line 2: expected a label"),
-        ("score,target\n1,1\n0,5,0\n", None, "more fields"),
+        ("score,target\n1,1\n0,5,0\n", None, "line 3: it has more cells"),
         ("score\ttarget\n0.5\t1\n1,234\t0\n", None, "line 3: expected a number"),
         ("a x 1.5\nb x\n", "1 a x\n0 b x\n", "line 2: expected a number"),
         ("a x 1.5\n", "1 a x\n0 b x\n", "no score for 1 of the 2 trials .* `b x` on line 2"),
