@@ -39,7 +39,37 @@ def read_table(layout: Layout, values: Mapping[str, pl.Expr]) -> pl.DataFrame:
 
 
 def _split_by_polars(layout: Layout, values: Mapping[str, pl.Expr]) -> pl.DataFrame | None:
+    lines, quoted = _survey(layout)
+    if quoted and layout.separator == BLANKS:
+        return None
     names = [name or f"unnamed {index}" for index, name in enumerate(layout.columns)]
+    first, last = pl.col(names[0]).fill_null(""), pl.col(names[-1]).fill_null("")
+    if layout.separator == BLANKS:
+        unused, crowded = first == "", last.str.contains(" ", literal=True)
+    else:
+        unused, crowded = (
+            pl.all_horizontal(pl.col(names).str.strip_chars().fill_null("") == ""),
+            pl.lit(False),
+        )
+    if layout.header:  # joined lists repeat it
+        header = zip(names, _header_cells(layout), strict=True)
+        unused |= pl.all_horizontal(pl.col(name).eq_missing(cell) for name, cell in header)
+    else:
+        unused |= first.str.starts_with("#")
+    try:
+        flags = unused.alias("is unused"), crowded.alias("is crowded")
+        table = _scan(layout, names).select(LINE, *flags, **values).collect(engine="streaming")
+    except pl.exceptions.PolarsError:
+        return None
+    if len(table) != lines - layout.skipped:
+        return None
+    if table["is unused"].any():
+        table = table.filter(~pl.col("is unused"))
+    return None if table["is crowded"].any() else table.drop("is unused", "is crowded")
+
+
+def _scan(layout: Layout, names: list[str]) -> pl.LazyFrame:
+    """Every line as text. With blanks between cells, the last column takes any words left over."""
     whole_lines = layout.separator == BLANKS
     cells = pl.scan_csv(
         layout.path,
@@ -50,31 +80,10 @@ def _split_by_polars(layout: Layout, values: Mapping[str, pl.Expr]) -> pl.DataFr
         schema=dict.fromkeys(["text"] if whole_lines else names, pl.String),
         glob=False,
     ).with_row_index(LINE, layout.skipped + 1)
-    if whole_lines:
-        words = (
-            pl.col("text").str.strip_chars().str.replace_all(r"[ \t]{2,}|\t", " ").str.splitn(" ", len(names))
-        )
-        cells = cells.select(LINE, words.struct.rename_fields(names)).unnest("text")
-    texts = [pl.col(name).str.strip_chars().fill_null("") for name in names]
-    unused = pl.all_horizontal(text == "" for text in texts)
-    if layout.header:  # joined lists repeat it
-        unused |= pl.all_horizontal(a == b for a, b in zip(texts, _header_cells(layout), strict=True))
-    else:
-        unused |= texts[0].str.starts_with("#")
-    crowded = texts[-1].str.contains(" ", literal=True) & ~unused if whole_lines else pl.lit(False)
-    lines, quoted = _survey(layout)
-    if whole_lines and quoted:
-        return None
-    try:
-        flags = unused.alias("is unused"), crowded.alias("is crowded")
-        table = cells.select(LINE, *flags, **values).collect(engine="streaming")
-    except pl.exceptions.PolarsError:
-        return None
-    if len(table) != lines - layout.skipped or table["is crowded"].any():
-        return None
-    if table["is unused"].any():
-        table = table.filter(~pl.col("is unused"))
-    return table.drop("is unused", "is crowded")
+    if not whole_lines:
+        return cells
+    words = pl.col("text").str.strip_chars().str.replace_all(r"[ \t]{2,}|\t", " ").str.splitn(" ", len(names))
+    return cells.select(LINE, words.struct.rename_fields(names)).unnest("text")
 
 
 def _header_cells(layout: Layout) -> list[str]:
