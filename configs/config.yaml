@@ -3,17 +3,32 @@ defaults:
   - data: default
   - channel: clean
   - features: mfcc
+  - steps: null
   - model: vq
+  - network: null
+  - loss: null
   - trainer: default
+  - logger: tensorboard
+  - callbacks: null
+  - optimizer: null
+  - scheduler: null
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
 seed: 0
 streams: {}  # more front ends by name, beside `features`, which is the stream "audio"
-background: null  # a run's folder or a model file, whose UBM is used in place of training one
+steps: {}  # by name; they change the streams, in this order, before the model reads them
+background: null  # a run's folder or a model file, whose trained parts are used as they are
+
+network: {}  # of steps=network
+loss: {}
+callbacks: {}  # Lightning's, by name
+optimizer: {}  # empty leaves each stage its own
+scheduler: {}
 
 augment:  # copies of the enrolment and background takes, made on the fly
+  _target_: spkrec.data.Augmentation
   snr_db: []
   telephone: false
 
@@ -22,12 +37,14 @@ normalization:
   cohort_size: 200
   min_cohort: 8  # with fewer speakers in the background, scores stay as they are
   top: null  # adaptive: only this many of the highest impostor scores count
+  symmetric: false  # an entry's own takes meet the cohort's entries, so that the cohort keeps no frames
 
 decision:
   _target_: spkrec.scoring.Decision
   false_accept: 0.01  # null sets no threshold, which saves the time of finding one
   margin: 30.0  # with this many impostors, the rate aimed at is half the rate stated
   calibrate: false  # turns scores into log-likelihood ratios
+  piece_seconds: 2.0  # of speech; longer takes are judged in pieces of this length
   speaker_gate: 0.5
   sync_gate: 0.05
 

@@ -5,7 +5,7 @@ defaults:
   - /features@streams.lfcc: lfcc
   - override /channel: telephone
   - override /features: mfcc
-  - override /model: fusion
+  - override /model: _fusion
 
 features:
   {order: 16, filters: 24, low_hz: 250.0, high_hz: 3500.0, frame_seconds: 0.03, deltas: 1, energy: true, pitch: true}
@@ -14,7 +14,7 @@ streams:
 
 model:
   members:
-    - {_target_: spkrec.models.GMMUBM, components: 256, iterations: 5}
-    - {_target_: spkrec.models.GMMUBM, components: 256, iterations: 5, stream: lfcc}
+    mfcc: {_target_: spkrec.models.GMMUBM, components: 256, iterations: 5}
+    lfcc: {_target_: spkrec.models.GMMUBM, components: 256, iterations: 5, stream: lfcc}
 
 augment: {snr_db: [5, 10, 15, 20, 30]}

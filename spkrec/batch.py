@@ -1,5 +1,6 @@
 """The values that pass between front ends, models and metrics."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, overload
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, overload
 import torch
 from torch import Tensor
 
-from spkrec.functional.padding import close_up, concatenate_padded
+from spkrec.functional.padding import close_up, concatenate_padded, zero_padding
 
 RESIDENT_BATCHES = 16
 
@@ -35,12 +36,37 @@ class Stream(NamedTuple):
     def head(self, frames: int) -> "Stream":
         return Stream(self.values[:, :frames], self.lengths.clamp(max=frames), self.times[:, :frames])
 
+    def spans(self, rows: Tensor, starts: Tensor, size: int | Tensor) -> "Stream":
+        """Up to `size` frames of each of the rows (N,), from its start (N,) on. Rows may repeat."""
+        lengths = (self.lengths[rows] - starts).clamp(max=size).clamp(min=0)
+        steps = torch.arange(max(int(lengths.max()), 1), device=starts.device)
+        places = rows[:, None], (starts[:, None] + steps).clamp(max=self.times.shape[1] - 1)
+        return Stream(zero_padding(self.values[places], lengths), lengths, self.times[places])
+
+    def with_values(self, values: Tensor) -> "Stream":
+        """The same frames with other values (B, T, E)."""
+        return self._replace(values=zero_padding(values, self.lengths))
+
+    def as_vectors(self, vectors: Tensor) -> "Stream":
+        """One frame for each recording, from vectors (B, E). A recording without frames gets none."""
+        return self.head(1).with_values(vectors[:, None])
+
+    def to(self, device: torch.device) -> "Stream":
+        return Stream(*(tensor.to(device) for tensor in self))
+
+
+class Columns(NamedTuple):
+    """What is known of the values in a stream's frames."""
+
+    deltas: int = 0  # a frame is 1 + deltas equal blocks: the values, their slopes, and the slopes of those
+
 
 @dataclass(frozen=True)
 class Batch:
     streams: dict[str, Stream]
     labels: Tensor  # (B,), counting from 0: the speaker, or (speaker, phrase) pair, of each recording
     speakers: Tensor  # (B,), any integers; a person has the same one in every split
+    columns: dict[str, Columns] = field(default_factory=dict)  # of the streams that describe theirs
 
     @classmethod
     def of(
@@ -48,8 +74,8 @@ class Batch:
     ) -> "Batch":
         """A batch from frames (B, T, D) that are 10 ms apart. By default each row is its own speaker."""
         times = (torch.arange(frames.shape[1], device=frames.device) * 0.01).expand(frames.shape[:2])
-        labels = torch.arange(len(frames), device=frames.device) if labels is None else labels
-        return cls({stream: Stream(frames, lengths, times)}, labels, labels)
+        labels = (torch.arange(len(frames)) if labels is None else labels).to(frames.device)
+        return cls({stream: Stream(frames, lengths.to(frames.device), times)}, labels, labels)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -59,21 +85,21 @@ class Batch:
 
     def select(self, rows: Tensor) -> "Batch":
         chosen = self.map(lambda stream: stream.select(rows))
-        return Batch(chosen.streams, self.labels[rows], self.speakers[rows])
+        return replace(chosen, labels=self.labels[rows], speakers=self.speakers[rows])
 
     def to(self, device: torch.device) -> "Batch":
-        moved = self.map(lambda stream: Stream(*(tensor.to(device) for tensor in stream)))
-        return Batch(moved.streams, self.labels.to(device), self.speakers.to(device))
+        moved = self.map(lambda stream: stream.to(device))
+        return replace(moved, labels=self.labels.to(device), speakers=self.speakers.to(device))
 
 
 Recordings = Sequence[Batch]  # may be lazy; models pass over it as often as they need
 
 
 class Mapped(Sequence[Batch]):
-    """Recordings changed batch by batch as they are read. A fingerprint lets a driver reuse training."""
+    """Recordings changed batch by batch as they are read."""
 
-    def __init__(self, source: Sequence[Any], change: Callable[[Any], Batch], fingerprint: str | None = None):
-        self.source, self.change, self.fingerprint = source, change, fingerprint
+    def __init__(self, source: Sequence[Any], change: Callable[[Any], Batch]) -> None:
+        self.source, self.change = source, change
 
     def __len__(self) -> int:
         return len(self.source)
@@ -90,6 +116,13 @@ class Mapped(Sequence[Batch]):
     def kept_if_small(self) -> Recordings:
         """Small corpora are changed once; large ones on every pass, so that memory stays flat."""
         return list(self) if len(self) <= RESIDENT_BATCHES else self
+
+
+class OnDevice(Mapped):
+    """Recordings that lie in main memory or on disk, and move to a device as they are read."""
+
+    def __init__(self, source: Recordings, device: torch.device) -> None:
+        super().__init__(source, functools.partial(Batch.to, device=device))
 
 
 @dataclass(frozen=True)

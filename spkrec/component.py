@@ -1,26 +1,34 @@
 """The base of front ends and models: modules that can describe and rebuild themselves."""
 
+import copy
 import dataclasses
 import functools
-import hashlib
-import inspect
+import sys
 import typing
 from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, dataclass_transform
+from typing import Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import msgspec
-import torch
-from torch import Tensor, nn
+from torch import nn
 
+from spkrec.buffers import Buffers, tensor_digest
 from spkrec.errors import InputError
-from spkrec.files import digest, source_digest
-from spkrec.functional.padding import concatenate_padded
+from spkrec.files import digest
+from spkrec.provenance import code_digest
+
+__all__ = ["AfterTraining", "Buffers", "Component", "Count", "Fraction", "NonNegative", "Positive", "build"]
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
 NonNegative = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 Fraction = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+
+Kind = TypeVar("Kind")
+_AFTER_TRAINING = "after training"
+# A setting that has no say in what is learnt from the background, so that a sweep over it trains once.
+AfterTraining = Annotated[Kind, _AFTER_TRAINING]
+
+trusted_packages = {"spkrec"}  # installed packages whose plain nn.Modules a model file may name
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -39,6 +47,9 @@ class Component(nn.Module):
         Component.registry[cls.registered_name()] = cls
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if unknown := kwargs.keys() - _setting_types(cls).keys():
+            known = ", ".join(_setting_types(cls))
+            raise InputError(f"{cls.__name__} has no setting {min(unknown)!r}; it has {known}")
         component = super().__new__(cls)
         nn.Module.__init__(component)  # the generated __init__ does not call it
         return component
@@ -48,13 +59,14 @@ class Component(nn.Module):
             value = getattr(self, name)
             if isinstance(value, list) and value and all(isinstance(item, Component) for item in value):
                 setattr(self, name, nn.ModuleList(value))
-            elif isinstance(value, dict) and all(isinstance(item, Component) for item in value.values()):
+            elif isinstance(value, dict) and all(isinstance(item, nn.Module) for item in value.values()):
                 setattr(self, name, nn.ModuleDict(value))
-            elif not isinstance(value, nn.Module):
+            elif not isinstance(value, nn.Module | functools.partial | type):
                 try:
                     setattr(self, name, msgspec.convert(value, kind))
                 except msgspec.ValidationError as error:
-                    choices = typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else ()
+                    bare = kind.__origin__ if typing.get_origin(kind) is Annotated else kind
+                    choices = typing.get_args(bare) if typing.get_origin(bare) is typing.Literal else ()
                     self.refuse(name, f"choose from {', '.join(choices)}" if choices else str(error).lower())
         self.setup()
 
@@ -67,21 +79,32 @@ class Component(nn.Module):
     @classmethod
     def registered_name(cls) -> str:
         """`spkrec.models.VQ` for spkrec's own classes, whichever file holds them; else the import path."""
-        parts = cls.__module__.split(".")
-        return ".".join([*(parts[:2] if parts[0] == "spkrec" else parts), cls.__qualname__])
+        return _class_name(cls)
 
     def spec(self) -> dict[str, Any]:
         """The registered name and settings as plain values, which `build` turns back into a component."""
         settings = {name: _describe(getattr(self, name)) for name in _setting_types(type(self))}
         return {"_target_": self.registered_name(), **settings}
 
+    def training_spec(self) -> dict[str, Any]:
+        """The part of the spec that decides what is learnt from the background."""
+        kinds = _setting_types(type(self))
+        late = {name for name, kind in kinds.items() if _AFTER_TRAINING in getattr(kind, "__metadata__", ())}
+        return {name: value for name, value in self.spec().items() if name not in late}
+
+    def overrides(self, method: Callable[..., Any]) -> bool:
+        """Whether its class has its own version of a base class's method."""
+        return getattr(type(self), method.__name__) is not method
+
+    def code(self) -> str:
+        """A digest of the code behind it and behind the modules that it holds or makes."""
+        held = [value for module in self.modules() for value in (type(module), *vars(module).values())]
+        classes = (value.func if isinstance(value, functools.partial) else value for value in held)
+        return code_digest(*dict.fromkeys(value for value in classes if isinstance(value, type)))
+
     def fingerprint(self) -> str:
         """A digest of everything that decides the output: settings, tensors and code."""
-        content = hashlib.sha256()
-        for tensor in self.state_dict().values():
-            content.update(tensor.cpu().flatten().view(torch.uint8).numpy())
-        classes = {base for module in self.modules() for base in type(module).__mro__}
-        return digest(self.spec(), content.hexdigest(), source_digest(), sorted(map(_outside_code, classes)))
+        return digest(self.spec(), tensor_digest(self.state_dict()), self.code())
 
     def extra_repr(self) -> str:
         names = [name for name in _setting_types(type(self)) if name not in self._modules]
@@ -96,15 +119,9 @@ def _read_setting_types(cls: Any) -> dict[str, Any]:
 _setting_types: Callable[[type], dict[str, Any]] = functools.cache(_read_setting_types)
 
 
-@functools.cache
-def _outside_code(cls: type) -> str:
-    """The source file of a user's class. One typed at a prompt has none, and is never taken for another."""
-    if cls.__module__.partition(".")[0] in ("spkrec", "torch", "builtins", "abc"):
-        return ""
-    try:
-        return Path(inspect.getfile(cls)).read_text(encoding="utf-8")
-    except (OSError, TypeError):
-        return repr(torch.Generator().seed())
+def _class_name(cls: Any) -> str:
+    parts = cls.__module__.split(".")
+    return ".".join([*(parts[:2] if parts[0] == "spkrec" else parts), cls.__qualname__])
 
 
 def _describe(value: Any) -> Any:
@@ -114,70 +131,43 @@ def _describe(value: Any) -> Any:
         return {name: _describe(item) for name, item in value.items()}
     if isinstance(value, list | tuple | nn.ModuleList):
         return [_describe(item) for item in value]
+    if isinstance(value, type | functools.partial):  # a class to make later, as Hydra's `_partial_` gives it
+        make, settings = (value, {}) if isinstance(value, type) else (value.func, value.keywords)
+        return {"_target_": _class_name(make), "_partial_": True, **_describe(settings)}
     if isinstance(value, nn.Module):  # it can be saved and told from others, but not rebuilt
-        return {"_target_": f"{type(value).__module__}.{type(value).__qualname__}", "layout": repr(value)}
+        return {"_target_": _class_name(type(value)), "layout": repr(value)}
     return value
 
 
-def registered(name: str) -> Callable[..., Any]:
-    if name not in Component.registry:
-        raise InputError(f"{name} is not a known component; import the module that defines it (--plugin)")
-    return Component.registry[name]
+def _known_class(name: str, plain: bool) -> type:
+    """A component or, if `plain`, a torch module that the user has imported. Nothing is imported here."""
+    if name in Component.registry:
+        return Component.registry[name]
+    module_name, _, class_name = name.rpartition(".")
+    names = vars(sys.modules[module_name]) if module_name in sys.modules else {}
+    found, installed = names.get(class_name), "-packages" in (names.get("__file__") or "")
+    trusted = not installed or name.partition(".")[0] in trusted_packages
+    if plain and trusted and isinstance(found, type) and issubclass(found, nn.Module):
+        return found
+    raise InputError(f"{name} is not a known component; import the module that defines it (--plugin)")
 
 
-def build(spec: Any, find: Callable[[str], Callable[..., Any]] = registered) -> Any:
-    """Turn every mapping with a `_target_` in `spec` into that component. By default nothing is imported."""
+def build(spec: Any, donor: nn.Module | None = None) -> Any:
+    """Turn every mapping with a `_target_` in `spec` into that component. This is safe on a stranger's spec.
+
+    A plain torch module cannot be rebuilt from its description; it is taken from `donor`, if that holds it.
+    """
     if isinstance(spec, list):
-        return [build(item, find) for item in spec]
+        return [build(item, donor) for item in spec]
     if not isinstance(spec, Mapping):
         return spec
-    make = find(spec["_target_"]) if "_target_" in spec else dict
-    settings = {key: build(value, find) for key, value in spec.items() if key != "_target_"}
-    if isinstance(make, type) and issubclass(make, Component):
-        known = _setting_types(make)
-        if unknown := settings.keys() - known.keys():
-            raise InputError(f"{make.__name__} has no setting {min(unknown)!r}; it has {', '.join(known)}")
-    return make(**settings)
-
-
-class Buffers(nn.Module):
-    """Named tensors that training creates and enrolment resizes. They take any names and shapes on load."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("_like", torch.empty(0), persistent=False)  # follows .to(), even while empty
-
-    def __getitem__(self, name: str) -> Tensor:
-        if name not in self:
-            raise InputError(f"the model has no {name!r} yet: fit its background and enrol first")
-        return getattr(self, name)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._buffers
-
-    def tensors(self) -> dict[str, Tensor]:
-        return {name: self[name] for name in self._buffers if name != "_like"}
-
-    def set(self, **tensors: Tensor) -> None:
-        for name, tensor in tensors.items():
-            self.register_buffer(name, tensor.detach().contiguous())
-
-    def append(self, **tensors: Tensor) -> None:
-        """Add rows, zero-padding the other axes where they differ."""
-        old = {name: rows for name, rows in self.tensors().items() if len(rows)}  # empty ones set no shape
-        self.set(**{k: concatenate_padded([old[k], v]) if k in old else v for k, v in tensors.items()})
-
-    def keep(self, rows: Tensor) -> None:
-        self.set(**{name: tensor[rows] for name, tensor in self.tensors().items()})
-
-    def clear(self) -> None:
-        for name in self.tensors():
-            delattr(self, name)
-
-    def _load_from_state_dict(self, state_dict: Mapping[str, Tensor], prefix: str, *args: Any) -> None:  # type: ignore[override]
-        self.clear()
-        like = self.get_buffer("_like")
-        for key, tensor in state_dict.items():
-            if key.startswith(prefix):
-                dtype = like.dtype if tensor.dtype == torch.float32 else tensor.dtype
-                self.set(**{key.removeprefix(prefix): tensor.to(like.device, dtype, copy=True)})
+    if "layout" in spec and donor is not None:
+        for module in donor.modules():
+            if _class_name(type(module)) == spec.get("_target_") and _describe(module) == spec:
+                return copy.deepcopy(module)
+    settings = {key: build(value, donor) for key, value in spec.items() if not key.startswith("_")}
+    if "_target_" not in spec:
+        return settings
+    later = bool(spec.get("_partial_"))
+    make = _known_class(spec["_target_"], plain=later)
+    return functools.partial(make, **settings) if later else make(**settings)

@@ -13,17 +13,33 @@ CONFIGS, EXPERIMENTS = _ROOT / "configs", _ROOT / "experiments"
 def system_spec(config: dict[str, Any]) -> dict[str, Any]:
     """The spec of the System that a resolved config describes."""
     model, normalization = config["model"], config["normalization"]
+    steps = {name: _step_spec(step) for name, step in config["steps"].items() if step is not None}
+    # A step may stand in the model's place. Its `model`, or else cosine scoring, then follows it.
+    while str(model.get("_target_")).startswith("spkrec.steps."):
+        step = dict(model)
+        model = step.pop("model", {"_target_": "spkrec.models.Cosine", "stream": step.get("stream", "audio")})
+        name = step["_target_"].rpartition(".")[2].lower()
+        if name in steps:
+            raise InputError(f"the model is a step called {name}, and so is steps.{name}; rename that one")
+        steps[name] = _step_spec({"stream": model.get("stream", "audio"), **step})
     if normalization["method"] not in (None, "none"):
         model = {"_target_": "spkrec.scoring.Normalized", "model": model, **normalization}
     return {
         "_target_": "spkrec.recognizer.System",
         "front_ends": {"audio": config["features"], **config["streams"]},
+        "steps": steps,
         "model": model,
         "channel": config["channel"],
-        "noisy_copies": config["augment"]["snr_db"],
-        "telephone_copy": config["augment"]["telephone"],
-        "decision": config["decision"],
+        "augment": config["augment"],
+        # Models read the rates of their gates from there, by interpolation.
+        "decision": {key: value for key, value in config["decision"].items() if not key.endswith("_gate")},
     }
+
+
+def _step_spec(step: dict[str, Any]) -> dict[str, Any]:
+    """A network and its loss are made only when the step has seen its data."""
+    later = [key for key in ("network", "loss") if isinstance(step.get(key), dict)]
+    return step | {key: {**step[key], "_partial_": True} if step[key] else None for key in later}
 
 
 def experiment_config(name: str) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Model files: safetensors, with a JSON description and a checksum in the header. Loading runs no code."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,30 +12,24 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from spkrec.buffers import tensor_digest
 from spkrec.errors import InputError
 from spkrec.files import atomic, leftovers
 
-FORMAT = 1
+FORMAT = 2
 
 
-def _checksum(description: str, tensors: dict[str, Tensor]) -> str:
-    checksum = hashlib.sha256(description.encode())
-    for name, tensor in sorted(tensors.items()):
-        checksum.update(f"{name}{tensor.dtype}{tuple(tensor.shape)}".encode())
-        if tensor.numel():
-            checksum.update(tensor.flatten().view(torch.uint8).numpy().data)
-    return checksum.hexdigest()
-
-
-def write_model(path: Path, description: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    """Replace `path` in one step: a kill or a full disk leaves the old file whole."""
+def write_model(
+    path: Path, description: dict[str, Any], tensors: dict[str, Tensor], like: Path | None = None
+) -> None:
+    """Replace `path` in one step, so that a kill leaves the old file whole. A new one gets `like`'s mode."""
     tensors = {
         name: t.detach().cpu().clone(memory_format=torch.contiguous_format) for name, t in tensors.items()
     }
     text = json.dumps(description)
-    metadata = {"spkrec_format": str(FORMAT), "description": text, "sha256": _checksum(text, tensors)}
+    metadata = {"spkrec_format": str(FORMAT), "description": text, "sha256": tensor_digest(tensors, text)}
     try:
-        with atomic(path, durable=True) as temporary:
+        with atomic(path, durable=True, like=like) as temporary:
             temporary.write_bytes(save(tensors, metadata))
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}") from error
@@ -47,7 +40,8 @@ def require(path: Path) -> None:
         raise InputError(f"{path}: {'it is a folder, not a' if path.is_dir() else 'no such'} model file")
 
 
-def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def read_model(path: Path) -> tuple[int, dict[str, Any], dict[str, Tensor]]:
+    """The format, the description and the tensors."""
     require(path)
     try:
         with safe_open(path, "pt") as file:
@@ -59,12 +53,13 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
                 raise InputError(
                     f"{path} has format {version}, newer than this spkrec's {FORMAT}: upgrade spkrec"
                 )
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            # Copies, since Windows cannot replace a file while views of it are alive.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:
         raise InputError(f"{path} is damaged or is not a spkrec model file ({error})") from error
-    if _checksum(metadata.get("description", ""), tensors) != metadata.get("sha256"):
+    if tensor_digest(tensors, metadata.get("description", "")) != metadata.get("sha256"):
         raise InputError(f"{path} is damaged: its checksum does not match")
-    return json.loads(metadata["description"]), tensors
+    return int(version), json.loads(metadata["description"]), tensors
 
 
 @contextmanager

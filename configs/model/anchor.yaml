@@ -1,4 +1,5 @@
-_target_: spkrec.models.Anchor
+# A step in the model's place is followed by cosine scoring.
+_target_: spkrec.steps.Anchor
 components: 64
 iterations: 10
 relevance: 16.0

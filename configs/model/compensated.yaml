@@ -1,5 +1,5 @@
 # A GMM-UBM on features from which each recording's channel offset is removed.
-_target_: spkrec.models.Compensated
+_target_: spkrec.steps.Compensation
 components: 64
 strength: 0.75
 model:

@@ -2,7 +2,9 @@
 _target_: spkrec.models.Fusion
 weights: null  # equal
 members:
-  - _target_: spkrec.scoring.Normalized
+  gmm_ubm:
+    _target_: spkrec.scoring.Normalized
     model: {_target_: spkrec.models.GMMUBM}
-  - _target_: spkrec.scoring.Normalized
+  vq:
+    _target_: spkrec.scoring.Normalized
     model: {_target_: spkrec.models.VQ}

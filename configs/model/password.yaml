@@ -17,3 +17,5 @@ transition_weight: 1.0
 voice_discount: 0.0  # times the speaker score above voice_cap, taken off the score
 voice_cap: 2.0
 min_motion: 0.1
+speaker_gate: ${decision.speaker_gate}
+sync_gate: ${decision.sync_gate}

@@ -1,5 +1,5 @@
 # A GMM-UBM on features times a matrix, which is trained by gradient through MAP enrolment and scoring.
-_target_: spkrec.models.Projected
+_target_: spkrec.steps.Projection
 components: 32
 epochs: 10
 batch_size: 64

@@ -1,7 +1,7 @@
-_target_: spkrec.models.Supervector
+# A step in the model's place is followed by cosine scoring.
+_target_: spkrec.steps.Supervector
 components: 256
 iterations: 10
 relevance: 4.0
 coarse: 10
-deltas: ${features.deltas}
 temperature: 1.3

@@ -1,4 +1,3 @@
 defaults: [default]
 
-devices: 2  # ranks on each node, which share the training of the UBM
-num_nodes: 1
+devices: 2

@@ -7,10 +7,12 @@ from collections import Counter
 from pathlib import Path
 
 from spkrec import storage
+from spkrec.buffers import tensor_digest
 from spkrec.data.corpus import read_recordings
 from spkrec.data.tree import media_files
 from spkrec.errors import InputError
-from spkrec.recognizer import Match, Recognizer
+from spkrec.recognizer import Match, Recognizer, System
+from spkrec.recognizer.background import same_setup
 from spkrec.recognizer.inputs import TakesByName
 from spkrec.scoring import Decision
 
@@ -26,6 +28,7 @@ def enroll(
     phrase: str | None,
     false_accept: float | None,
     replace: bool,
+    device: str | None = None,
 ) -> int:
     if phrase is not None and speaker is None:
         raise InputError("--phrase needs --speaker")
@@ -41,12 +44,12 @@ def enroll(
             recognizer = asked or Recognizer("password" if phrases else "speaker")
         else:
             recognizer = Recognizer.load(model_file)
-            if asked and not recognizer.system.has_setup(asked.system):
+            if asked and not _has_setup(recognizer.system, asked.system):
                 raise InputError(
                     f"{model_file} has another set-up or background; "
                     f"leave out {'--from' if run else '--experiment'}, or enrol into a new file"
                 )
-        decision = recognizer.system.decision
+        decision = recognizer.to(device or "cpu").system.decision
         decision.false_accept = false_accept or decision.false_accept or Decision.false_accept
         recognizer.enroll(source, replace_existing=replace)
         recognizer.save(model_file)
@@ -54,12 +57,21 @@ def enroll(
     return 0
 
 
+def _has_setup(system: System, wanted: System) -> bool:
+    """Whether it is built like `wanted`, thresholds aside, and on its background if that has one."""
+    return same_setup(system, wanted) and all(
+        tensor_digest(own.learnt()) == tensor_digest(other.learnt())
+        for own, other in zip(system.parts(), wanted.parts(), strict=True)
+        if other.learnt()
+    )
+
+
 def _takes(paths: list[Path]) -> list[Path]:
     return [take for path in paths for take in (media_files(path) if path.is_dir() else [path])]
 
 
-def remove(model_file: Path, speaker: str, phrase: str | None) -> int:
-    with Recognizer.edit(model_file) as recognizer:
+def remove(model_file: Path, speaker: str, phrase: str | None, device: str | None = None) -> int:
+    with Recognizer.edit(model_file, device) as recognizer:
         recognizer.remove(speaker, phrase)
     _print_state(model_file, recognizer)
     return 0
@@ -70,15 +82,15 @@ def _count(number: int, noun: str) -> str:
 
 
 def _print_state(model_file: Path, recognizer: Recognizer) -> None:
-    system, entries = recognizer.system, recognizer.entries
+    gallery, system, entries = recognizer.gallery, recognizer.system, recognizer.entries
     passwords = f", {_count(len(entries), 'password')}" if any(phrase for _, phrase in entries) else ""
-    corpus = " (synthetic corpus)" if system.synthetic else ""
+    corpus = " (synthetic corpus)" if gallery.synthetic else ""
     print(f"{model_file}: {_count(len({speaker for speaker, _ in entries}), 'speaker')}{passwords}{corpus}")
     if system.decision.threshold() is None:
-        print(f"no threshold, so verify accepts nobody: {system.no_threshold}")
+        print(f"no threshold, so verify accepts nobody: {gallery.no_threshold}")
     else:
         print(f"the threshold is set for a false-accept rate of {system.decision.false_accept}")
-        if system.pooled and len({speaker for speaker, _ in entries}) < FEW_SPEAKERS:
+        if gallery.background.pooled and len({speaker for speaker, _ in entries}) < FEW_SPEAKERS:
             print("these few speakers are their own background, so many genuine takes will be rejected;")
             print("for better results give a manifest with background rows, or start --from a run")
 
@@ -89,11 +101,13 @@ def _line(match: Match) -> str:
     return f"{match.path}\t{match.speaker or 'unknown'}{phrase}{score}"
 
 
-def identify(model_file: Path, files: list[str], closed_set: bool, as_json: bool) -> int:
-    recognizer = Recognizer.load(model_file)
+def identify(
+    model_file: Path, files: list[str], closed_set: bool, as_json: bool, device: str | None = None
+) -> int:
+    recognizer = Recognizer.load(model_file, device)
     matches = recognizer.identify(files, closed_set=closed_set)
     if recognizer.system.decision.threshold() is None and not closed_set:
-        cause = recognizer.system.no_threshold
+        cause = recognizer.gallery.no_threshold
         print(f"note: no threshold, so strangers get a name too: {cause}", file=sys.stderr)
     if as_json:
         print(json.dumps([dataclasses.asdict(match) for match in matches], indent=2))
@@ -102,8 +116,10 @@ def identify(model_file: Path, files: list[str], closed_set: bool, as_json: bool
     return 0
 
 
-def verify(model_file: Path, file: str, speaker: str, phrase: str | None, as_json: bool) -> int:
-    recognizer = Recognizer.load(model_file)
+def verify(
+    model_file: Path, file: str, speaker: str, phrase: str | None, as_json: bool, device: str | None = None
+) -> int:
+    recognizer = Recognizer.load(model_file, device)
     match = recognizer.verify(file, speaker, phrase)
     verdict = "accepted" if match else f"rejected: {match.reason}"
     print(json.dumps(dataclasses.asdict(match), indent=2) if as_json else f"{_line(match)}\t{verdict}")
@@ -112,22 +128,24 @@ def verify(model_file: Path, file: str, speaker: str, phrase: str | None, as_jso
 
 def info(model_file: Path, as_json: bool) -> int:
     recognizer = Recognizer.load(model_file)
-    system, parts = recognizer.system, Counter[str]()
+    gallery, system, parts = recognizer.gallery, recognizer.system, Counter[str]()
     for name, tensor in system.state_dict().items():
         parts["decision" if name.startswith("decision.") else name.removeprefix("model.")] += tensor.nbytes
-    if system.takes:
-        parts["enrolment features (not exported)"] = sum(t.nbytes for t in system.takes.tensors().values())
+    if gallery.takes:
+        parts["enrolment features (not exported)"] = sum(t.nbytes for t in gallery.takes.tensors().values())
     if as_json:
         limit = system.decision.threshold()
         threshold = None if limit is None else system.decision.report(limit)
-        facts = {"setup": system.spec(), "entries": system.entries, "threshold": threshold}
-        sizes = {"bytes": parts, "file_bytes": model_file.stat().st_size, "synthetic": system.synthetic}
+        facts = {"setup": system.spec(), "entries": gallery.entries, "threshold": threshold}
+        sizes = {"bytes": parts, "file_bytes": model_file.stat().st_size, "synthetic": gallery.synthetic}
         print(json.dumps(facts | sizes, indent=2))
         return 0
     _print_state(model_file, recognizer)
     print("front ends:", ", ".join(f"{name} {type(end).__name__}" for name, end in system.front_ends.items()))
+    if system.steps:
+        print("steps:", ", ".join(f"{name} {type(step).__name__}" for name, step in system.steps.items()))
     print("model:", ", ".join(dict.fromkeys(type(model).__name__ for model in system.model.models())))
-    names = (name if phrase is None else f"{name} ({phrase})" for name, phrase in system.entries)
+    names = (name if phrase is None else f"{name} ({phrase})" for name, phrase in gallery.entries)
     print("enrolled:", ", ".join(names))
     totals = {"all tensors": parts.total(), "the file": model_file.stat().st_size}
     for name, size in {**parts, **totals}.items():
@@ -138,6 +156,6 @@ def info(model_file: Path, as_json: bool) -> int:
 def export(model_file: Path, out: Path) -> int:
     if out.exists():
         raise InputError(f"{out} exists already; choose another name, or delete it first")
-    Recognizer.load(model_file).save(out, compact=True)
+    Recognizer.load(model_file).save(out, compact=True, like=model_file)
     print(f"{out}: {out.stat().st_size:,} bytes")
     return 0

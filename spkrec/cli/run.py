@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -79,7 +79,7 @@ def run(argv: list[str]) -> int:
         overrides.append(f"hydra.sweep.dir={quoted(str(folder))}")
         try:
             with env_override(_thread_limits(plan.at_once)):
-                status = _launch([*overrides, *options], Plan(plan.swept, folder))
+                status = _launch([*overrides, *options], replace(plan, sweep_dir=folder))
         except (InputError, OSError):
             raise
         except Exception as error:  # as when a launcher lost a job; what did finish is still summarised
@@ -132,7 +132,11 @@ def _job(command: _Command, config: DictConfig) -> float:
     }
     swept = {key: choices.get(key) or plain(OmegaConf.select(config, key)) for key in command.plan.swept}
     root = sweep_dir or Path(context.runtime.output_dir)
-    folder, metrics = run_job(resolved(config), choices, swept, root, sweep_dir is not None, command.corpora)
+    overrides = list(context.overrides.task) if context.job.config_name == "config" else None
+    turn = context.job.num if command.plan.at_once != 1 else 0
+    folder, metrics = run_job(
+        resolved(config), choices, swept, root, sweep_dir is not None, command.corpora, overrides, turn
+    )
     command.failed |= metrics is None
     if metrics:
         with suppress(BrokenPipeError):  # as after `| head`; the other jobs still run
@@ -151,5 +155,7 @@ def _show(name: str, metrics: dict[str, Any], notes: bool) -> None:
     if "skipped" in metrics:
         line += " (finished earlier)"
     print(line, flush=True)
+    for line in metrics["training"] if "skipped" not in metrics else ():
+        print(f"  {line}")
     for note in metrics["notes"] if notes else ():  # a sweep's summary has them
         print(f"  note: {note}")

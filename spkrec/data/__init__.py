@@ -1,7 +1,8 @@
 """From files to batches: manifests, decoding, channels, the feature cache and the synthetic corpus."""
 
+from spkrec.data.augmentation import Augmentation
 from spkrec.data.channels import Channel
 from spkrec.data.corpus import load_corpus
 from spkrec.data.recording import Corpus, Recording
 
-__all__ = ["Channel", "Corpus", "Recording", "load_corpus"]
+__all__ = ["Augmentation", "Channel", "Corpus", "Recording", "load_corpus"]

@@ -14,10 +14,9 @@ from typing import Any
 import torch
 from filelock import FileLock
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
-from spkrec.batch import Stream
 from spkrec.files import CACHE_MARK, atomic
 
 
@@ -76,24 +75,3 @@ def _crc32(key: str, facts: str, tensors: dict[str, Tensor]) -> str:
         if tensors[name].numel():
             value = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, value)
     return str(value)
-
-
-def stream_path(folder: Path, key: str) -> Path:
-    return folder / "features" / f"{key}.safetensors"
-
-
-def read_stream(path: Path) -> Stream | None:
-    """None if the file is absent or not whole."""
-    try:
-        return Stream(**load_file(path))
-    except (FileNotFoundError, SafetensorError):
-        return None
-
-
-def write_stream(path: Path, stream: Stream) -> None:
-    with atomic(path) as temporary:
-        save_file({name: tensor.contiguous() for name, tensor in stream._asdict().items()}, temporary)
-
-
-def read_streams(paths: dict[str, Path]) -> dict[str, Stream]:
-    return {name: Stream(**load_file(path)) for name, path in paths.items()}

@@ -1,106 +1,111 @@
 """Recordings -> features: parallel decoding, channels, front ends and the cache."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from spkrec.batch import Stream
-from spkrec.data import cache
+from spkrec.batch import Columns, Stream
 from spkrec.data.audio import read_audio
 from spkrec.data.recording import Probe, Recording
-from spkrec.data.takes import Shard, Streams, Take, Takes
+from spkrec.data.store import Store, StoredStream
+from spkrec.data.takes import Shard, Source, Take, Takes
 from spkrec.errors import InputError, refuse_all
 from spkrec.features import FrontEnd
 from spkrec.files import digest
 
 SHARD_SECONDS = 600  # of padded audio
-RESIDENT_BYTES = 64 << 20  # of each split stay in memory; the rest is read from the cache on every pass
+CPU = torch.device("cpu")
 
-Progress = Callable[[list[list[int]]], Iterator[list[int]]]
+Listener = Callable[[Recording, Tensor, int], None]  # is given each waveform, and its rate, as it is decoded
+
+
+class _Input(NamedTuple):
+    recording: Recording
+    sound: str  # a digest of what an audio front end is given
+    sight: str  # and of what a video front end is
+
+
+def describe_columns(front_ends: Mapping[str, Any]) -> dict[str, Columns]:
+    return {name: Columns(getattr(front_end, "deltas", 0)) for name, front_end in front_ends.items()}
 
 
 @dataclass
 class Extractor:
     front_ends: Mapping[str, Any]  # a FrontEnd hears the audio; any other component sees the video
     device: torch.device
-    cache_dir: Path | None = None
-    progress: Progress = iter
-    inspect: Callable[[Recording, Tensor, int], None] | None = None  # sees each waveform as it is decoded
+    store: Store = field(default_factory=Store)
+    listener: Listener | None = None
+    remove_offset: bool = True
 
     def __call__(self, recordings: Sequence[Recording], probes: Sequence[Probe], copies: int = 0) -> Takes:
         """The last `copies` rows are copies through other channels. Every bad file is reported at once."""
-        channels = {id(r.channel): r.channel for r in recordings if r.channel is not None}
-        # What cannot change a take is left out, so that seeds and matched enrolments share features.
-        specs = {key: replace(channel, noisy_enrolment=False).spec() for key, channel in channels.items()}
-        noisy = {key for key, spec in specs.items() if spec["snr_db"] is not None}
-        sounds = [
-            digest(p.digest, specs.get(id(r.channel)), r.seed if id(r.channel) in noisy else 0)
-            for r, p in zip(recordings, probes, strict=True)
+        channels = _channel_keys(recordings)
+        variants = [r.edit.kind if r.edit else "" for r in recordings[: len(recordings) - copies]]
+        inputs = [
+            _Input(
+                row,
+                digest(probe.digest, *channel),
+                digest(probe.digest, probe.video, row.edit and row.edit.key()),
+            )
+            for row, probe, channel in zip(recordings, probes, channels, strict=True)
         ]
-        sights = [
-            digest(p.digest, p.video, r.edit and r.edit.key())
-            for r, p in zip(recordings, probes, strict=True)
+        takes = [
+            Take(*row.entry, row.identity, probe.digest, variant, digest(sound, sight))
+            for (row, sound, sight), probe, variant in zip(
+                inputs, probes, variants + ["copy"] * copies, strict=True
+            )
         ]
-        fingerprints = {name: self.cache_dir and end.fingerprint() for name, end in self.front_ends.items()}
-        order = sorted(range(len(probes)), key=lambda row: (probes[row].seconds, sounds[row], sights[row]))
-        shards, problems, resident = [], [], 0
-        for rows in self.progress(list(_group(order, probes))):
-            keys = {
-                name: digest(
-                    fingerprints[name],
-                    self.device.type,
-                    [(sounds if isinstance(end, FrontEnd) else sights)[row] for row in rows],
-                )
-                for name, end in self.front_ends.items()
-            }
+        recipes = self._recipes()
+        shards = [self._shard(rows, inputs, recipes) for rows in _group(inputs, probes, channels)]
+        problems: list[str] = []
+        for shard in self.store.progress("features", self.store.ranks.share(shards)):
             try:
-                streams = self._streams(
-                    [recordings[row] for row in rows], [sounds[row] for row in rows], keys
-                )
+                for name in shard.sources:
+                    shard.stored(name)
             except ExceptionGroup as group:
                 problems += [str(error) for error in group.exceptions]
-                continue
-            resident += sum(stream.values.nbytes for stream in streams.values())
-            content: Any = streams
-            if self.cache_dir and resident > RESIDENT_BYTES:
-                paths = {name: cache.stream_path(self.cache_dir, key) for name, key in keys.items()}
-                content = functools.partial(cache.read_streams, paths)
-            shards.append(Shard(rows, content, digest(keys) if self.cache_dir else None))
-        refuse_all(problems, "recordings")
-        variants = [r.edit.kind if r.edit else "" for r in recordings[: len(recordings) - copies]]
-        described = zip(recordings, probes, variants + ["copy"] * copies, strict=True)
-        return Takes([Take(*r.entry, r.identity, p.digest, variant) for r, p, variant in described], shards)
+        refuse_all(
+            [problem for found in self.store.ranks.gather(problems) for problem in found], "recordings"
+        )
+        return Takes(takes, shards, describe_columns(self.front_ends), recipes)
 
-    def _streams(self, recordings: list[Recording], sounds: list[str], keys: dict[str, str]) -> Streams:
-        @functools.cache
+    def _recipes(self) -> dict[str, str]:
+        if self.store.cache is None:
+            return {}
+        conditions = self.device.type, self.remove_offset
+        return {name: digest(end.fingerprint(), conditions) for name, end in self.front_ends.items()}
+
+    def _shard(self, rows: list[int], inputs: list[_Input], recipes: dict[str, str]) -> Shard:
+        recordings, sounds, sights = zip(*(inputs[row] for row in rows), strict=True)
+
+        @functools.cache  # the shard's front ends share one decoding, which goes with the last of them
         def waveforms(rate: int) -> list[Tensor]:
-            return _in_parallel(lambda r, sound: self._hear(r, sound, rate), recordings, sounds)
+            return _in_parallel(functools.partial(self._hear, rate), recordings, sounds)
 
-        streams = {}
+        def make(front_end: Any) -> Stream:
+            if isinstance(front_end, FrontEnd):
+                return self._analyze(front_end, waveforms(front_end.sample_rate))
+            return Stream.concatenate(_in_parallel(functools.partial(self._watch, front_end), recordings))
+
+        sources: dict[str, Source] = {}
         for name, end in self.front_ends.items():
-            path = cache.stream_path(self.cache_dir, keys[name]) if self.cache_dir else None
-            stream = cache.read_stream(path) if path else None
-            if stream is None:
-                if isinstance(end, FrontEnd):
-                    stream = self._analyze(end, waveforms(end.sample_rate))
-                else:
-                    stream = Stream.concatenate(_in_parallel(functools.partial(self._watch, end), recordings))
-                if path:
-                    cache.write_stream(path, stream)
-            streams[name] = stream
-        return streams
+            key = digest(recipes[name], sounds if isinstance(end, FrontEnd) else sights) if recipes else None
+            sources[name] = StoredStream(self.store, key, functools.partial(make, end))
+        return Shard(rows, sources, digest(sounds, sights) if recipes else None)
 
-    def _hear(self, recording: Recording, sound: str, rate: int) -> Tensor:
+    def _hear(self, rate: int, recording: Recording, sound: str) -> Tensor:
         waveform = read_audio(recording, rate)
-        if self.inspect:
-            self.inspect(recording, waveform, rate)
+        if self.listener:
+            self.listener(recording, waveform, rate)
+        if self.remove_offset:
+            waveform -= waveform.mean()
         if recording.channel is None:
             return waveform
         return recording.channel(waveform, rate, int(sound[:15], 16))  # noise follows content, not row order
@@ -109,7 +114,7 @@ class Extractor:
     def _analyze(self, front_end: FrontEnd, waveforms: list[Tensor]) -> Stream:
         padded = pad_sequence(waveforms, batch_first=True) if len(waveforms) > 1 else waveforms[0][None]
         lengths = torch.tensor([len(waveform) for waveform in waveforms], device=self.device)
-        return Stream(*(tensor.cpu() for tensor in front_end.stream(padded.to(self.device), lengths)))
+        return front_end.stream(padded.to(self.device), lengths).to(CPU)
 
     def _watch(self, front_end: Any, recording: Recording) -> Stream:
         from spkrec.data.video import read_video  # PyAV is slow to import, and most systems have no video
@@ -117,7 +122,7 @@ class Extractor:
         video = read_video(recording)
         with torch.no_grad():
             stream = front_end(*(part.to(self.device) for part in video)) if video else front_end.missing()
-        return Stream(*(tensor.cpu() for tensor in stream))
+        return stream.to(CPU)
 
 
 def undecodable(recordings: Sequence[Recording], sample_rate: int) -> list[str]:
@@ -129,15 +134,28 @@ def undecodable(recordings: Sequence[Recording], sample_rate: int) -> list[str]:
     return []
 
 
-def _group(order: list[int], probes: Sequence[Probe]) -> Iterator[list[int]]:
-    """Cut rows, shortest first, into shards of bounded padded size."""
-    rows: list[int] = []
-    for row in order:
-        if rows and (len(rows) + 1) * probes[row].seconds > SHARD_SECONDS:
-            yield rows
-            rows = []
-        rows.append(row)
-    if rows:
+def _channel_keys(recordings: Sequence[Recording]) -> list[tuple[Any, int]]:
+    """Each row's channel and seed, less what cannot change it, so that seeds and splits share features."""
+    channels = {id(row.channel): row.channel for row in recordings if row.channel is not None}
+    specs = {key: replace(channel, noisy_enrolment=False).spec() for key, channel in channels.items()}
+    noisy = {key for key, spec in specs.items() if spec["snr_db"] is not None}
+    return [(specs.get(id(row.channel)), row.seed if id(row.channel) in noisy else 0) for row in recordings]
+
+
+def _group(
+    inputs: list[_Input], probes: Sequence[Probe], channels: list[tuple[Any, int]]
+) -> Iterator[list[int]]:
+    """Shards of bounded padded size, shortest rows first. Each has one channel, so that sweeps share them."""
+    by_channel = defaultdict(list)
+    for row in sorted(range(len(probes)), key=lambda row: (probes[row].seconds, inputs[row].sight)):
+        by_channel[repr(channels[row])].append(row)
+    for _, ordered in sorted(by_channel.items()):
+        rows: list[int] = []
+        for row in ordered:
+            if rows and (len(rows) + 1) * probes[row].seconds > SHARD_SECONDS:
+                yield rows
+                rows = []
+            rows.append(row)
         yield rows
 
 

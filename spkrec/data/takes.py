@@ -1,17 +1,25 @@
-"""The features of many recordings, held in shards that are read when needed."""
+"""The streams of many recordings, held in shards that are read when needed."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from spkrec.batch import Batch, Mapped, Stream
+from spkrec.batch import Batch, Columns, Mapped, OnDevice, Stream
+from spkrec.buffers import under
 from spkrec.data.recording import Entry
+from spkrec.data.store import Store, StoredStream
 from spkrec.files import digest
 
-Streams = dict[str, Stream]
+Source = Stream | Callable[[], Stream]
+
+
+def person_number(name: str) -> int:
+    """What stands for a person in `Batch.speakers`."""
+    return int(digest(name)[:15], 16)
 
 
 class Take(NamedTuple):
@@ -22,30 +30,58 @@ class Take(NamedTuple):
     person: str  # who speaks; differs from `speaker` only where a trial list names its enrolments
     origin: str  # the digest of the recording, which its derived rows share
     variant: str  # "" for the recording as it is, "copy" through another channel, or a video edit
+    content: str = ""  # the digest of what the front ends were given
 
     @property
     def entry(self) -> Entry:
         return self.speaker, self.phrase
 
+    @property
+    def genuine(self) -> bool:
+        """False for takes with edited video, which set a gate and train nothing."""
+        return self.variant in ("", "copy")
+
 
 @dataclass(frozen=True)
 class Shard:
-    rows: list[int]  # places in `Takes.rows`
-    content: Streams | Callable[[], Streams]
-    key: str | None = None  # a digest of the content, if it is known
+    """Recordings of similar length whose streams are stored together."""
 
-    def streams(self) -> Streams:
-        return self.content() if callable(self.content) else self.content
+    rows: list[int]  # places in `Takes.rows`
+    sources: dict[str, Source]
+    key: str | None = None  # a digest of the stored recordings, if they come from the cache
+    inside: Tensor | None = None  # which of the stored recordings `rows` are; None is all of them
+    selected: dict[str, Stream] = field(default_factory=dict, init=False)
+
+    def stored(self, name: str) -> Stream:
+        source = self.sources[name]
+        return source if isinstance(source, Stream) else source()
+
+    def stream(self, name: str) -> Stream:
+        if self.inside is None:
+            return self.stored(name)
+        if name in self.selected:
+            return self.selected[name]
+        stream, source = self.stored(name).select(self.inside), self.sources[name]
+        if not isinstance(source, StoredStream) or source.kept is not None:
+            self.selected[name] = stream
+        return stream
 
 
 @dataclass(frozen=True)
 class Takes:
-    rows: list[Take]
-    shards: list[Shard]
+    rows: list[Take] = field(default_factory=list)
+    shards: list[Shard] = field(default_factory=list)
+    columns: dict[str, Columns] = field(default_factory=dict)
+    recipes: dict[str, str] = field(
+        default_factory=dict
+    )  # by stream, a digest of what made it, for the cache
 
     def __add__(self, other: "Takes") -> "Takes":
-        moved = [Shard([len(self.rows) + row for row in s.rows], s.content, s.key) for s in other.shards]
-        return Takes(self.rows + other.rows, self.shards + moved)
+        if not (self.rows and other.rows):
+            return self if self.rows else other
+        moved = [replace(shard, rows=[len(self.rows) + row for row in shard.rows]) for shard in other.shards]
+        recipes = self.recipes if self.recipes == other.recipes else {}
+        return Takes(self.rows + other.rows, self.shards + moved, self.columns | other.columns, recipes)
 
     def entries(self) -> list[Entry]:
         return sorted({take.entry for take in self.rows}, key=lambda entry: (entry[0], entry[1] or ""))
@@ -54,63 +90,108 @@ class Takes:
         return {take.person for take in self.rows}
 
     def where(self, wanted: Callable[[Take], bool]) -> "Takes":
-        """The rows that are wanted. Features are still read only when needed."""
-        kept = [row for row, take in enumerate(self.rows) if wanted(take)]
+        return self.select([row for row, take in enumerate(self.rows) if wanted(take)])
+
+    def select(self, kept: Sequence[int]) -> "Takes":
+        """These rows, in this order. Streams are still read only when needed."""
         places, shards = {row: place for place, row in enumerate(kept)}, []
         for shard in self.shards:
             inside = [index for index, row in enumerate(shard.rows) if row in places]
             rows = [places[shard.rows[index]] for index in inside]
             if len(inside) == len(shard.rows):
-                shards.append(Shard(rows, shard.content, shard.key))
+                shards.append(replace(shard, rows=rows))
             elif inside:
-                subset = _Subset(shard, torch.tensor(inside))
-                content = subset if callable(shard.content) else subset()
-                shards.append(Shard(rows, content, shard.key and digest(shard.key, inside)))
-        return Takes([self.rows[row] for row in kept], shards)
+                stored = torch.tensor(inside) if shard.inside is None else shard.inside[inside]
+                shards.append(replace(shard, rows=rows, inside=stored))
+        return replace(self, rows=[self.rows[row] for row in kept], shards=shards)
 
-    def batches(self, device: torch.device, entries: Sequence[Entry] | None = None) -> Mapped:
+    def only(self, streams: Collection[str]) -> "Takes":
+        """Without the other streams, which are then neither made nor read."""
+        shards = [
+            replace(s, sources={n: v for n, v in s.sources.items() if n in streams}) for s in self.shards
+        ]
+        return replace(self, shards=shards, recipes={n: r for n, r in self.recipes.items() if n in streams})
+
+    def derive(
+        self, name: str, source: str, change: Callable[[Stream], Stream], recipe: str | None, store: Store
+    ) -> "Takes":
+        """With a stream that `change` makes from the stream `source`. `recipe` is a digest of `change`."""
+        recipes = {other: made for other, made in self.recipes.items() if other != name}
+        if recipe and store.cache and source in self.recipes:
+            recipes[name] = digest(self.recipes[source], recipe)
+
+        def derived(shard: Shard) -> Shard:
+            # A cached stream is made for the whole shard, so that other splits and seeds find it there.
+            key = digest(recipes[name], shard.key) if name in recipes and shard.key else None
+            whole = shard if key else _compacted(shard)
+            stream = StoredStream(store, key, lambda: change(whole.stored(source)))
+            return replace(whole, sources={**whole.sources, name: stream})
+
+        return replace(self, shards=[derived(shard) for shard in self.shards], recipes=recipes)
+
+    def prepare(self, store: Store, description: str) -> None:
+        """Make the streams now. Each rank makes its share, and finds the rest in the cache."""
+        for shard in store.progress(description, store.ranks.share(self.shards)):
+            for source in shard.sources.values():
+                if isinstance(source, StoredStream) and source.pending:
+                    source()
+        store.ranks.gather(None)
+
+    def fingerprint(self) -> str | None:
+        """A digest of the streams and labels, whatever their order and shards. None if it is not known."""
+        if any(shard.sources.keys() - self.recipes.keys() for shard in self.shards):
+            return None
+        return digest(self.recipes, sorted(map(repr, self.rows)))
+
+    def batches(self, device: torch.device, entries: Sequence[Entry] | None = None) -> OnDevice:
         """Batches labelled by their place in `entries` or, without any, by their place in `rows`."""
         places = {entry: place for place, entry in enumerate(entries or ())}
         labels = torch.tensor(
             [places[take.entry] for take in self.rows] if entries else range(len(self.rows))
         )
-        numbers = {person: int(digest(person)[:15], 16) for person in self.people()}
+        numbers = {person: person_number(person) for person in self.people()}
         speakers = torch.tensor([numbers[take.person] for take in self.rows])
-        sources = [(shard, labels[shard.rows], speakers[shard.rows], device) for shard in self.shards]
-        keys = [shard.key for shard in self.shards]
-        return Mapped(sources, _batch, digest(keys, device.type) if all(keys) else None)
+        labelled = [(shard, labels[shard.rows], speakers[shard.rows]) for shard in self.shards]
+        return OnDevice(Mapped(labelled, functools.partial(_batch, self.columns)), device)
+
+    def lengths(self, stream: str) -> Tensor:
+        """(rows,): the frames of each row."""
+        lengths = torch.zeros(len(self.rows), dtype=torch.long)
+        for shard in self.shards:
+            stored = shard.stored(stream).lengths
+            lengths[shard.rows] = stored if shard.inside is None else stored[shard.inside]
+        return lengths
 
     def tensors(self) -> dict[str, Tensor]:
-        """Everything but `rows`, by name, for a model file."""
+        """The streams by name, for a model file."""
         tensors = {}
         for index, shard in enumerate(self.shards):
             tensors[f"{index}.rows"] = torch.tensor(shard.rows)
-            for name, stream in shard.streams().items():
-                tensors |= {f"{index}.{name}.{part}": value for part, value in stream._asdict().items()}
+            for name in shard.sources:
+                tensors |= {
+                    f"{index}.{name}.{key}": part for key, part in shard.stream(name)._asdict().items()
+                }
         return tensors
 
     @classmethod
-    def from_tensors(cls, rows: list[Take], tensors: dict[str, Tensor], names: list[str]) -> "Takes":
-        def shard(index: int) -> Shard:
-            streams = {
-                name: Stream(*(tensors[f"{index}.{name}.{p}"] for p in Stream._fields)) for name in names
-            }
-            return Shard(tensors[f"{index}.rows"].tolist(), streams)
-
-        return cls(rows, [shard(index) for index in range(sum(key.endswith(".rows") for key in tensors))])
-
-
-@dataclass(frozen=True)
-class _Subset:
-    """A class and not a closure, so that it can be sent to other ranks."""
-
-    shard: Shard
-    inside: Tensor
-
-    def __call__(self) -> Streams:
-        return {name: stream.select(self.inside) for name, stream in self.shard.streams().items()}
+    def from_tensors(
+        cls, rows: list[Take], tensors: dict[str, Tensor], columns: dict[str, Columns]
+    ) -> "Takes":
+        shards = []
+        for index in range(sum(key.endswith(".rows") for key in tensors)):
+            own = under(f"{index}.", tensors)
+            sources: dict[str, Source] = {name: Stream(**under(f"{name}.", own)) for name in columns}
+            shards.append(Shard(own["rows"].tolist(), sources))
+        return cls(rows, shards, columns)
 
 
-def _batch(source: tuple[Shard, Tensor, Tensor, torch.device]) -> Batch:
-    shard, labels, speakers, device = source
-    return Batch(shard.streams(), labels, speakers).to(device)
+def _compacted(shard: Shard) -> Shard:
+    """A shard that stores only the recordings that this one uses."""
+    if shard.inside is None:
+        return shard
+    return Shard(shard.rows, {name: functools.partial(shard.stream, name) for name in shard.sources})
+
+
+def _batch(columns: dict[str, Columns], labelled: tuple[Shard, Tensor, Tensor]) -> Batch:
+    shard, labels, speakers = labelled
+    return Batch({name: shard.stream(name) for name in shard.sources}, labels, speakers, columns)

@@ -35,6 +35,23 @@ def unpack(parameters: Tensor, widths: list[int]) -> list[Tensor]:
     return [layer for matrix in matrices for layer in (matrix[..., :-1], matrix[..., -1:])]
 
 
+def summed_losses(
+    parameters: Tensor, widths: list[int], inputs: Tensor, classes: Tensor, squared_error: bool
+) -> Tensor:
+    """Each network's loss (count,) over its inputs (count, N, D) of classes (count, N).
+
+    Output m of network n should be one where the class is n * outputs + m.
+    """
+    own_class = torch.arange(len(inputs) * widths[-1], device=inputs.device).view(len(inputs), -1, 1)
+    outputs, targets = (
+        logits(unpack(parameters, widths), inputs),
+        (classes[:, None] == own_class).to(inputs.dtype),
+    )
+    if squared_error:
+        return (outputs.sigmoid() - targets).square().sum((1, 2))
+    return F.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum((1, 2))
+
+
 @primitive()
 def train_epoch(
     state: Tensor,
@@ -49,20 +66,15 @@ def train_epoch(
 ) -> tuple[Tensor, Tensor]:
     """Adam, with torch's defaults, on state (3, count, P): the parameters and their two moments.
 
-    Network n learns from table[rows[n]] in that order. Its output m should be one where the row's class
-    is n * outputs + m. Returns the new state and each network's mean loss, squared error or cross-entropy.
+    Network n learns from table[rows[n]] in that order. Returns the new state and each network's mean loss.
     """
     parameters, first, second = state.detach().unbind()
-    own_class = torch.arange(len(rows) * widths[-1], device=rows.device).view(len(rows), -1, 1)
     totals = state.new_zeros(len(rows))
     for step, chosen in enumerate(rows.split(batch_size, 1), steps_taken + 1):
-        targets = (classes[chosen][:, None] == own_class).to(state.dtype)
         with torch.enable_grad():
-            outputs = logits(unpack(parameters.requires_grad_(), widths), table[chosen].detach())
-            if squared_error:
-                losses = (outputs.sigmoid() - targets).square().sum((1, 2))
-            else:
-                losses = F.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum((1, 2))
+            losses = summed_losses(
+                parameters.requires_grad_(), widths, table[chosen].detach(), classes[chosen], squared_error
+            )
             (gradient,) = torch.autograd.grad(losses.sum() / chosen.shape[1], parameters)
         first, second = first.lerp(gradient, 0.1), second.lerp(gradient.square(), 0.001)
         change = first / (1 - 0.9**step) / ((second / (1 - 0.999**step)).sqrt() + 1e-8)

@@ -1,8 +1,6 @@
 """Speaker models, and the Gaussian mixture as a layer."""
 
-from spkrec.models.anchor import Anchor
 from spkrec.models.base import Model
-from spkrec.models.compensation import Compensated
 from spkrec.models.cosine import Cosine
 from spkrec.models.dtw import DTW
 from spkrec.models.fusion import Fusion
@@ -11,8 +9,6 @@ from spkrec.models.hmm import HMM
 from spkrec.models.mlp import GMMMLP, MLP
 from spkrec.models.password import Password
 from spkrec.models.pnn import PNN
-from spkrec.models.projection import Projected
-from spkrec.models.supervector import Supervector
 from spkrec.models.ubm import GMMUBM
 from spkrec.models.vq import VQ
 
@@ -25,13 +21,9 @@ __all__ = [
     "MLP",
     "PNN",
     "VQ",
-    "Anchor",
-    "Compensated",
     "Cosine",
     "Fusion",
     "Model",
     "Password",
-    "Projected",
     "SpeakerGMM",
-    "Supervector",
 ]

@@ -1,42 +1,63 @@
 """The interface of every speaker model."""
 
-from dataclasses import replace
-from typing import ClassVar
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from spkrec.batch import Batch, Mapped, Recordings, Scores, Stream
-from spkrec.component import Buffers, Component
+from spkrec.buffers import Buffers, under, view
 from spkrec.errors import InputError
 from spkrec.functional.padding import all_pairs, check_range, length_mask, ranks_within
 from spkrec.kernels import full_precision, uncompiled
+from spkrec.models.parts import Learner, Part
 from spkrec.models.stages import Driver, plain_loop
 
 
-class Model(Component):
+class Gate(NamedTuple):
+    """A part of a model's scores that must pass a threshold of its own."""
+
+    part: str  # its name in `Scores.parts`
+    against: tuple[str, ...]  # the kinds of trial that set its threshold: "impostor", or edits of the video
+    rate: float  # the share of those that may pass
+    reason: str  # what a rejection says
+
+
+@dataclass(frozen=True)
+class Example:
+    """A test for a model to draw."""
+
+    name: str
+    batch: Batch  # of this one recording
+    waveform: Tensor  # (N,)
+    sample_rate: int
+
+
+class Model(Learner):
     """Scores recordings against entries: speakers, or (speaker, phrase) pairs.
 
     A new model implements `enroll` and `score_pairs`. It keeps what it learns in `background` and, with a
     row per entry, in `enrolled`; saving, loading and removal then need no more code.
     """
 
-    stream: str = "audio"  # which of the batch's streams it reads
-
-    background_settings: ClassVar[tuple[str, ...]] = ()  # those that shape the background; () if it has none
     joint: ClassVar[bool] = False  # entries train against each other, so any change retrains them all
-    background_holds_speakers: ClassVar[bool] = False  # it keeps templates of the background's speakers
-    changes_features: ClassVar[bool] = False  # its mixtures are not of the front end's own frames
 
     def setup(self) -> None:
-        self.background, self.enrolled = Buffers(), Buffers()
+        super().setup()
+        self.enrolled = Buffers()
 
     def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
-        """Learn what all entries share, from other speakers."""
+        """Learn what all entries share, from other speakers. A model that overrides this has a background."""
 
-    def notes(self) -> list[str]:
-        """What a run should tell its user about how the training went."""
+    def gates(self) -> list[Gate]:
+        """What a trial must pass besides the threshold on its score."""
         return []
+
+    def pictures(self, examples: Mapping[str, Example], entry: int) -> dict[str, Any]:
+        """Figures or arrays for TensorBoard, from the entry's "genuine" test and its edits by kind."""
+        return {}
 
     def hold_scale(self) -> None:
         """Score on the present scale even if fitted again on fewer people, as is done to find thresholds."""
@@ -66,12 +87,30 @@ class Model(Component):
         """This model and those it holds."""
         return [module for module in self.modules() if isinstance(module, Model)]
 
-    def read(self, batch: Batch) -> Stream:
-        if self.stream not in batch.streams:
-            raise InputError(
-                f"{type(self).__name__} reads the stream {self.stream!r}, which no front end makes"
-            )
-        return batch.streams[self.stream]
+    def parts(self, name: str = "model") -> list[Part]:
+        """Its pieces, in the order in which they are fitted."""
+        return [self.as_part(name, self.fit_background if self.overrides(Model.fit_background) else None)]
+
+    def _row_buffers(self) -> Iterator[tuple[str, Buffers]]:
+        for part in self.parts():
+            for path, buffers in part.row_buffers():
+                yield f"{part.name}/{path.replace('.', '/')}/", buffers
+
+    def rows(self) -> dict[str, Tensor]:
+        """All that enrolment has stored, by the name of the part that holds it."""
+        return {
+            prefix + name: tensor
+            for prefix, buffers in self._row_buffers()
+            for name, tensor in buffers.tensors().items()
+        }
+
+    def with_rows(self, rows: Mapping[str, Tensor]) -> Self:
+        """This model with other entries. The two share the background's tensors."""
+        other = view(self, Model)
+        for prefix, buffers in other._row_buffers():
+            buffers.clear()
+            buffers.set(**under(prefix, rows))
+        return other
 
     @uncompiled
     def forward(self, batch: Batch, pairs: Tensor | None = None) -> Scores:

@@ -13,7 +13,8 @@ class Cosine(Model):
     """A recording is the direction of its mean frame, and an entry the mean direction of its takes."""
 
     def directions(self, batch: Batch) -> Tensor:
-        return F.normalize(masked_mean(*self.read(batch)[:2]))
+        frames, lengths, _ = self.read(batch)
+        return F.normalize(masked_mean(frames, lengths))
 
     def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
         like = self.read(data[0]).values
@@ -23,4 +24,8 @@ class Cosine(Model):
         self.enrolled.append(directions=F.normalize(totals))
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
-        return Scores.of((self.directions(batch) @ self.enrolled["directions"].T)[pairs[:, 0], pairs[:, 1]])
+        tests, entries, columns = self.directions(batch), self.enrolled["directions"], pairs[:, 1]
+        if len(pairs) < len(tests) * len(entries):  # a trial list claims few of the entries
+            claimed, columns = columns.unique(return_inverse=True)
+            entries = entries[claimed]
+        return Scores.of((tests.to(entries) @ entries.T)[pairs[:, 0], columns])

@@ -93,6 +93,10 @@ class HMMTraining(StatisticsStage):
         self.allowed = model.structure(mixtures.means)[0]
         self.transitions = F.normalize(self.allowed, p=1).expand(len(mixtures.means), -1, -1)
 
+    @property
+    def grown(self) -> bool:
+        return self.mixtures.weights.shape[2] == self.model.components
+
     def align(self, batch: Batch) -> decoding.Posteriors:
         model, pairs = self.model, torch.stack([torch.arange(len(batch)).to(batch.labels), batch.labels], 1)
         trellis = model.trellis(batch, self.mixtures, self.transitions, pairs)

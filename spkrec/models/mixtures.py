@@ -7,10 +7,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from spkrec.batch import Batch, Recordings
+from spkrec.batch import Batch, Recordings, Stream
 from spkrec.component import Buffers
 from spkrec.errors import InputError
-from spkrec.files import digest
 from spkrec.functional.em import growth_schedule, maximize, split_components
 from spkrec.functional.mixture import Mixture, Statistics, gather_statistics
 from spkrec.models.base import pooled
@@ -41,8 +40,10 @@ class MixtureTraining(StatisticsStage):
         self.mixtures = Mixture(
             ones[..., 0], 0 * ones, ones if covariance == "diagonal" else ones.diag_embed()
         )
-        if count is None:
-            self.reuse_key = digest(stream, schedule, covariance, floor)
+
+    @property
+    def grown(self) -> bool:
+        return self.position > 0 and self.mixtures.weights.shape[1] == self.schedule[-1]
 
     def gather(self, batch: Batch) -> Statistics:
         frames, lengths, _ = batch.streams[self.stream]
@@ -110,10 +111,10 @@ def pooled_statistics(data: Recordings, stream: str, mixture: Mixture) -> Statis
     return label_statistics(pooled(data), stream, mixture, 1)[0]
 
 
-def recording_statistics(batch: Batch, stream: str, mixture: Mixture) -> Statistics:
+def recording_statistics(stream: Stream, mixture: Mixture) -> Statistics:
     """Statistics (B,) of each recording under one mixture."""
-    slots = torch.arange(len(batch), device=batch.labels.device)
-    return gather_statistics(*batch.streams[stream][:2], mixture, slots, len(batch))
+    slots = torch.arange(len(stream.lengths), device=stream.lengths.device)
+    return gather_statistics(stream.values, stream.lengths, mixture, slots, len(slots))
 
 
 def store_mixture(buffers: Buffers, mixture: Mixture, prefix: str = "") -> None:

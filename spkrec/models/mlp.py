@@ -1,14 +1,15 @@
 """Multilayer perceptrons (Mechhoud 4.5.3.1), on frames or on a GMM's outputs (the thesis's conclusion)."""
 
 from collections.abc import Iterator
-from typing import ClassVar, Literal
+from dataclasses import fields
+from typing import Any, ClassVar, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from spkrec.batch import Batch, Recordings, Scores
-from spkrec.component import Count, Fraction, Positive
+from spkrec.component import Buffers, Count, Fraction, Positive
 from spkrec.errors import InputError
 from spkrec.functional.mixture import Mixture, frame_log_likelihoods
 from spkrec.functional.padding import all_pairs, blocks, length_mask, zero_padding
@@ -39,6 +40,10 @@ class MLP(Model):
     seed: int = 0
 
     joint: ClassVar[bool] = True
+
+    def setup(self) -> None:
+        super().setup()
+        self.shared = Buffers()  # the hidden layers of a single network
 
     def inputs(self, frames: Tensor, lengths: Tensor) -> Tensor:
         """What the networks see of frames (B, T, D)."""
@@ -72,7 +77,7 @@ class MLP(Model):
         layers[0] = layers[0] / spread  # the first layer absorbs the standardisation
         layers[1] = layers[1] - layers[0] @ mean[:, None]
         if self.single_network:  # the hidden layers are shared; an entry is its output unit
-            self.background.set(**{f"layer{n}": layer for n, layer in enumerate(layers[:-2])})
+            self.shared.set(**{f"layer{n}": layer for n, layer in enumerate(layers[:-2])})
             layers[-2:] = [layer.transpose(0, 1) for layer in layers[-2:]]
         first = len(layers) - 2 if self.single_network else 0
         self.enrolled.append(**{f"layer{n}": layers[n] for n in range(first, len(layers))})
@@ -80,8 +85,7 @@ class MLP(Model):
     def keep(self, entries: Tensor) -> None:
         super().keep(entries)
         if not len(entries):  # a single network's shared layers were learnt from the entries too
-            for name in [name for name in self.background.tensors() if name.startswith("layer")]:
-                delattr(self.background, name)
+            self.shared.clear()
 
     def examples(self, own: "_Pool", rivals: "_Pool", generator: torch.Generator) -> Iterator[Examples]:
         """Endless epochs: the examples of every network, in a new random order each time."""
@@ -105,7 +109,7 @@ class MLP(Model):
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
         frames, lengths, _ = self.read(batch)
         inputs, entries = self.inputs(frames, lengths), self.enrolled.tensors()
-        layers = {**self.background.tensors(), **entries}
+        layers = {**self.shared.tensors(), **entries}
         if self.single_network:  # one pass gives every output
             layers |= {name: layer.transpose(0, 1) for name, layer in entries.items()}
             listed = all_pairs(len(frames), 1, frames.device)
@@ -137,6 +141,10 @@ class GMMMLP(MLP, UBMModel):
 
     components: Count = 64
     impostors: Literal["codes", "frames"] = "frames"
+
+    def training_spec(self) -> dict[str, Any]:
+        networks = {field.name for field in fields(MLP)} - {"stream"}  # type: ignore[arg-type]
+        return {name: value for name, value in super().training_spec().items() if name not in networks}
 
     def inputs(self, frames: Tensor, lengths: Tensor) -> Tensor:
         ubm = self.ubm

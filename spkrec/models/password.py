@@ -1,20 +1,21 @@
 """Larcher's password system: a UBM, a speaker level, and a semi-continuous HMM for each password."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 import msgspec
 import torch
 from torch import Tensor
 
 from spkrec.batch import Batch, Recordings, Scores, Stream
-from spkrec.component import Buffers, Count, NonNegative, Positive
+from spkrec.component import AfterTraining, Buffers, Count, Fraction, NonNegative, Positive
 from spkrec.errors import InputError
 from spkrec.functional.adaptation import map_adapt
 from spkrec.functional.decoding import left_to_right, viterbi
 from spkrec.functional.mixture import Mixture, frame_log_likelihoods, mean_log_likelihoods
 from spkrec.functional.padding import all_pairs, chunks
 from spkrec.models import password_levels as levels
-from spkrec.models.base import Model, label_speakers
+from spkrec.models.base import Example, Gate, Model, label_speakers
 from spkrec.models.mixtures import (
     label_statistics,
     load_mixture,
@@ -53,17 +54,13 @@ class Password(Model):
     video_stream: str = "motion"
     video_states: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 32  # each has a table
     sync_values: Count = 33  # how many leading values of an audio frame predict the lips
-    transition_weight: NonNegative = 1.0
+    transition_weight: AfterTraining[NonNegative] = 1.0
     # A well-matched voice lifts the score of any words. This takes back the speaker score above a cap.
-    voice_discount: NonNegative = 0.0
-    voice_cap: NonNegative = 2.0
-    min_motion: Positive = 0.1  # lips that part more slowly than this are taken for a photograph
-
-    # The tables come from passwords trained on the background, so most settings shape it.
-    background_settings = (
-        *("up_to", "components", "iterations", "adaptation", "speaker_relevance", "states", "gaussians"),
-        *("state_relevance", "weight_relevance", "passes", "video_stream", "video_states", "sync_values"),
-    )
+    voice_discount: AfterTraining[NonNegative] = 0.0
+    voice_cap: AfterTraining[NonNegative] = 2.0
+    min_motion: AfterTraining[Positive] = 0.1  # lips that part more slowly are taken for a photograph
+    speaker_gate: AfterTraining[Fraction] = 0.5  # the share of impostors that `speaker_score` lets through
+    sync_gate: AfterTraining[Fraction] = 0.05  # the share of dubbed takes that `sync_score` lets through
 
     def setup(self) -> None:
         super().setup()
@@ -81,6 +78,17 @@ class Password(Model):
     @property
     def lips(self) -> Synchrony:
         return Synchrony(self.stream, self.video_stream, self.sync_values, self.states, self.min_motion)
+
+    def gates(self) -> list[Gate]:
+        return [
+            Gate("speaker_score", ("impostor",), self.speaker_gate, "the voice is too unlike the speaker's"),
+            Gate("sync_score", ("dubbed", "shifted"), self.sync_gate, "the lips do not follow the sound"),
+        ]
+
+    def pictures(self, examples: Mapping[str, Example], entry: int) -> dict[str, Any]:
+        from spkrec.models.password_pictures import password_figures  # matplotlib is slow to import
+
+        return {} if self.up_to == "speaker" else password_figures(self, examples["genuine"], entry)
 
     def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
         """The off-line half: the UBM, then tables and synchrony from the background's own alignments."""

@@ -2,15 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from spkrec.batch import Recordings
-from spkrec.functional.perceptron import pack, train_epoch, unpack
+from spkrec.functional.perceptron import pack, summed_losses, train_epoch, unpack
 from spkrec.models.stages import Stage
 
 Loss = Literal["squared_error", "cross_entropy"]
@@ -65,6 +67,41 @@ class PerceptronTraining(Stage):
         self.best_loss = torch.full_like(parameters[:, 0], torch.inf)
         self.stale = torch.zeros_like(self.best_loss)
         self.epoch = self.updates = 0
+        self.optimizer: Optimizer | None = None  # in place of the Adam that `train_epoch` has built in
+        self.scheduler: Any = None
+
+    def use_optimizer(
+        self, optimizer: Callable[..., Optimizer] | None, scheduler: Callable[..., Any] | None
+    ) -> None:
+        self.parameters = nn.Parameter(self.adam[0])  # it shares its memory, so `best` and `run` follow it
+        self.optimizer = (
+            optimizer([self.parameters])
+            if optimizer
+            else torch.optim.Adam([self.parameters], self.learning_rate)
+        )
+        self.scheduler = scheduler and scheduler(self.optimizer)
+
+    @torch.enable_grad()
+    def _descend(self, examples: Examples, optimizer: Optimizer) -> Tensor:
+        """An epoch under any optimiser. Returns each network's mean loss."""
+        totals = torch.zeros_like(self.best_loss)
+        for rows in examples.rows.split(self.batch_size, 1):
+            losses = summed_losses(
+                self.parameters,
+                self.widths,
+                examples.table[rows],
+                examples.classes[rows],
+                self.loss == "squared_error",
+            )
+            optimizer.zero_grad()
+            (losses.sum() / rows.shape[1]).backward()
+            optimizer.step()
+            totals += losses.detach()
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self.scheduler.step(float(totals.sum()))
+        elif self.scheduler:
+            self.scheduler.step()
+        return totals / examples.rows.shape[1]
 
     @property
     def best(self) -> list[Tensor]:
@@ -77,7 +114,10 @@ class PerceptronTraining(Stage):
 
     def step(self, data: Recordings) -> dict[str, Tensor]:
         examples = next(self.draw)
-        self.adam, training_loss = self.run(examples, self.learning_rate)
+        if self.optimizer:
+            training_loss = self._descend(examples, self.optimizer)
+        else:
+            self.adam, training_loss = self.run(examples, self.learning_rate)
         self.updates += math.ceil(examples.rows.shape[1] / self.batch_size)
         self.epoch += 1
         loss = self.run(self.held_out, learning_rate=0)[1]

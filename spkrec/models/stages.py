@@ -1,35 +1,48 @@
 """Training stages, and the plain loop that drives them.
 
-A model orders its own stages and hands each to a driver. `spkrec.training` has the other driver, which
-runs the same steps in Lightning for logs, checkpoints and ranks.
+A step or a model hands each of its stages to a driver. `spkrec.training` has the other driver, which runs
+the same stages in Lightning, for loggers, callbacks, checkpoints and ranks.
 """
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 from spkrec.batch import Batch, Recordings
+from spkrec.errors import InputError
+from spkrec.models.crops import Crops
 
 
 class Stage:
-    """An iterative piece of training. Its attributes are all its state."""
+    """An iterative piece of training, whose every step is a pass over the data."""
 
     name: ClassVar[str]
     steps: int  # at most
     done = False
-    reuse_key: str | None = None  # set on costly stages that depend on nothing but this key and their data
+
+    @property
+    def grown(self) -> bool:
+        """False while the model has yet to reach its size, so that training must not be cut short."""
+        return True
 
     def step(self, data: Recordings) -> dict[str, Tensor]:
         """Advance once, and return the values to plot."""
         raise NotImplementedError
 
-    def state(self) -> dict[str, Any]:
-        """Tensors and numbers that `restore` resumes from; needed only with a `reuse_key`."""
-        raise NotImplementedError
+    def use_optimizer(
+        self, optimizer: Callable[..., Optimizer] | None, scheduler: Callable[..., Any] | None
+    ) -> None:
+        """A stage that descends a gradient by itself overrides this, to be given a run's choices."""
+
+    def state(self) -> dict[str, Any] | None:
+        """Tensors and numbers that `restore` resumes from. Without any, a killed stage starts again."""
+        return None
 
     def restore(self, state: dict[str, Any]) -> None:
         raise NotImplementedError
@@ -39,6 +52,7 @@ class StatisticsStage(Stage):
     """Gathers statistics that add up over batches and ranks, then updates: EM and LBG."""
 
     def gather(self, batch: Batch) -> Any:
+        """A tensor, or a dataclass of tensors that has `+`."""
         raise NotImplementedError
 
     def update(self, statistics: Any) -> dict[str, Tensor]:
@@ -51,38 +65,56 @@ class StatisticsStage(Stage):
         return self.update(self.total(data))
 
 
-class GradientStage(Stage):
-    """Minimises a loss with Adam. A step is an epoch."""
+class GradientStage(nn.Module):
+    """Minimises a loss over shuffled crops. A run's config may replace its optimiser, schedule and epochs."""
 
-    def __init__(self, parameters: list[Tensor], learning_rate: float, epochs: int) -> None:
-        self.optimizer = torch.optim.Adam(parameters, learning_rate, fused=True)
-        self.steps, self.epoch = epochs, 0
+    name: ClassVar[str]
 
-    def losses(self, data: Recordings) -> Iterator[Tensor]:
-        """One epoch's losses. The parameters are updated between them."""
+    def __init__(self, crops: Crops, learning_rate: float) -> None:
+        super().__init__()
+        self.crops, self.learning_rate = crops, learning_rate
+
+    def loss(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
-    def finish_epoch(self) -> dict[str, Tensor]:
-        """A place to validate, and to set `done` early."""
+    def validate(self) -> dict[str, Tensor]:
+        """Values to plot after each epoch. It is called in eval mode."""
         return {}
 
-    def step(self, data: Recordings) -> dict[str, Tensor]:
-        seen = []
-        with torch.enable_grad():
-            for loss in self.losses(data):
-                self.optimizer.zero_grad()
-                loss.backward()
-                self.optimizer.step()
-                seen.append(loss.detach())
-        self.epoch += 1
-        self.done = self.epoch >= self.steps
-        with torch.no_grad():
-            return {"loss": torch.stack(seen).mean(), **self.finish_epoch()}
+    def optimizer(self) -> Optimizer:
+        return torch.optim.Adam(self.parameters(), self.learning_rate)
+
+    def scheduler(self, optimizer: Optimizer, updates: int) -> LRScheduler | None:
+        """A schedule for this many updates in all, which advances after each."""
+        return None
 
 
-Driver = Callable[[Stage, Recordings], None]
+# Takes a Stage, a GradientStage or, in a run, any LightningModule, with recordings or crops to train it on.
+Driver = Callable[[Any, Any], None]
 
 
-def plain_loop(stage: Stage, data: Recordings) -> None:
-    while not stage.done:
-        stage.step(data)
+def plain_loop(stage: Any, data: Recordings) -> None:
+    if isinstance(stage, GradientStage):
+        _descend(stage)
+    elif isinstance(stage, Stage):
+        while not stage.done:
+            stage.step(data)
+    else:
+        raise InputError(f"{type(stage).__name__} needs Lightning: train it in a run, and enrol --from that")
+
+
+@torch.enable_grad()
+def _descend(stage: GradientStage) -> None:
+    optimizer, device = stage.optimizer(), next(stage.parameters()).device
+    loader = stage.crops.loader()
+    scheduler = stage.scheduler(optimizer, stage.crops.epochs * len(loader))
+    stage.train()
+    for epoch in range(stage.crops.epochs):
+        loader.sampler.set_epoch(epoch)  # type: ignore[attr-defined]
+        for batch in loader:
+            optimizer.zero_grad()
+            stage.loss(batch.to(device)).backward()
+            optimizer.step()
+            if scheduler:
+                scheduler.step()
+    stage.eval()

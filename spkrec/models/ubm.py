@@ -1,13 +1,13 @@
 """The universal background model, and speakers adapted from it (Larcher's first two levels)."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from spkrec.batch import Batch, Recordings, Scores
-from spkrec.component import Count, Positive
+from spkrec.component import AfterTraining, Count, Positive
 from spkrec.functional.adaptation import LinearTransform, apply_mllr, liamap, linear_scores, map_adapt, mllr
 from spkrec.functional.mixture import (
     Mixture,
@@ -34,9 +34,7 @@ class UBMModel(Model):
 
     components: Count = 256
     iterations: Count = 10  # at full size
-    relevance: Positive = 16.0  # the frames per component at which adaptation trusts data and prior alike
-
-    background_settings: ClassVar[tuple[str, ...]] = ("components", "iterations")
+    relevance: AfterTraining[Positive] = 16.0  # frames per component at which data and prior weigh the same
 
     @property
     def ubm(self) -> Mixture:
@@ -53,11 +51,11 @@ class UBMModel(Model):
 class GMMUBM(UBMModel):
     """Speakers stored as changes to the UBM. The score is the log-likelihood ratio per frame."""
 
-    adaptation: Literal["map", "mllr", "liamap"] = "map"
-    map_variances: bool = False
-    map_weights: bool = False
-    scoring: Literal["top", "exact", "linear"] = "top"
-    top: Count = 5  # components scored per frame
+    adaptation: AfterTraining[Literal["map", "mllr", "liamap"]] = "map"
+    map_variances: AfterTraining[bool] = False
+    map_weights: AfterTraining[bool] = False
+    scoring: AfterTraining[Literal["top", "exact", "linear"]] = "top"
+    top: AfterTraining[Count] = 5  # components scored per frame
 
     def setup(self) -> None:
         super().setup()
@@ -100,7 +98,7 @@ class GMMUBM(UBMModel):
         (frames, lengths, _), ubm = self.read(batch), self.ubm
         entries, models = pairs[:, 1].unique(return_inverse=True)
         if self.scoring == "linear":
-            statistics = recording_statistics(batch, self.stream, ubm)
+            statistics = recording_statistics(self.read(batch), ubm)
             scores = linear_scores(ubm, self.speaker_mixtures(entries).means, statistics)
             return Scores.of(scores[pairs[:, 0], models])
         selection = likeliest_components(frames, lengths, ubm, self.top) if self.scoring == "top" else None

@@ -17,6 +17,10 @@ class CodebookTraining(StatisticsStage):
         self.stream, self.growth = stream, growth
         self.steps = STEPS_BETWEEN_SPLITS * growth.size.bit_length() + growth.iterations
 
+    @property
+    def grown(self) -> bool:
+        return self.growth.codebooks.shape[1] == self.growth.size
+
     def gather(self, batch: Batch) -> Tensor:
         return self.growth.moments(*batch.streams[self.stream][:2], batch.labels)
 

@@ -1,21 +1,26 @@
 """Enrol, identify and verify from Python, with files or tensors."""
 
-import copy
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from spkrec import storage
 from spkrec.component import build
-from spkrec.data.audio import probe_all
 from spkrec.data.corpus import is_synthetic, read_recordings
 from spkrec.data.recording import Entry, Recording
 from spkrec.data.takes import Takes
 from spkrec.errors import InputError
-from spkrec.kernels import full_precision
+from spkrec.recognizer import model_files
+from spkrec.recognizer.background import Background
+from spkrec.recognizer.embeddings import embeddings
+from spkrec.recognizer.fitter import Fitter
+from spkrec.recognizer.gallery import Gallery
+from spkrec.recognizer.held_out import with_thresholds
 from spkrec.recognizer.inputs import (
     Audio,
     FilePath,
@@ -27,10 +32,11 @@ from spkrec.recognizer.inputs import (
     labelled_recordings,
 )
 from spkrec.recognizer.matching import Match, SpeechCheck, best_matches
+from spkrec.recognizer.streams import extract, gate_setters, listing_faults
 from spkrec.recognizer.system import System
 from spkrec.setups import experiment_config, system_spec
 
-MODEL_FILE = "model.safetensors"  # in a run's folder
+Device = torch.device | str | None
 
 log = logging.getLogger(__name__)
 
@@ -41,45 +47,68 @@ class Recognizer:
     A change that fails leaves it as it was.
     """
 
-    def __init__(self, setup: str | System = "speaker") -> None:
-        self.system: System = (
-            setup if isinstance(setup, System) else build(system_spec(experiment_config(setup)))
-        )
+    def __init__(self, setup: str | System | Background | Gallery = "speaker", device: Device = None) -> None:
+        if isinstance(setup, str):
+            setup = build(system_spec(experiment_config(setup)))
+        if isinstance(setup, System):
+            setup = Background.untrained(setup)
+        self.gallery = setup if isinstance(setup, Gallery) else Gallery.on(setup)  # type: ignore[arg-type]
+        if device is not None:
+            self.to(device)
 
     @classmethod
-    def load(cls, path: FilePath) -> "Recognizer":
-        return cls(System.load(as_path(path)))
+    def load(cls, path: FilePath, device: Device = None) -> "Recognizer":
+        return cls(model_files.load(as_path(path)), device)
 
     @classmethod
-    def from_run(cls, folder: FilePath) -> "Recognizer":
+    def from_run(cls, folder: FilePath, device: Device = None) -> "Recognizer":
         """Nobody enrolled, but the set-up, background and threshold of a run or of another model file."""
-        run = load_run(as_path(folder))
-        if run.background_members():
+        run = model_files.load_run(as_path(folder))
+        if run.in_background():
             log.warning("%s: only its set-up is reused, since its background holds its own speakers", folder)
-        return cls(run.without_speakers())
+            return cls(run.system.untrained(), device)
+        background = run.as_background()
+        if run.background.pooled:  # nothing that stands for the run's speakers is passed on
+            background = replace(background, people=frozenset(), recordings=frozenset())
+        return cls(background, device)
 
     @classmethod
     @contextmanager
-    def edit(cls, path: FilePath) -> Iterator["Recognizer"]:
+    def edit(cls, path: FilePath, device: Device = None) -> Iterator["Recognizer"]:
         """Load, change and save a model file, while other processes that would change it wait."""
         storage.require(as_path(path))
         with storage.lock(as_path(path)):
-            recognizer = cls.load(path)
+            recognizer = cls.load(path, device)
             yield recognizer
             recognizer.save(path)
 
-    def save(self, path: FilePath, compact: bool = False) -> None:
-        """`compact` leaves out the enrolment features, which only later changes need."""
+    def save(self, path: FilePath, compact: bool = False, like: FilePath | None = None) -> None:
+        """`compact` leaves out the enrolment features. A new file gets the permissions of the file `like`."""
         try:
             build(self.system.spec())
         except InputError as error:
             raise InputError(f"{path} is not written, since it could not be loaded again: {error}") from None
-        self.system.save(as_path(path), takes=not compact)
+        gallery = replace(self.gallery, takes=None) if compact else self.gallery
+        model_files.save(gallery, as_path(path), None if like is None else as_path(like))
+
+    def to(self, device: torch.device | str) -> "Recognizer":
+        """Compute on this device from now on."""
+        try:
+            torch.empty(0, device=device)
+        except (RuntimeError, AssertionError) as error:  # a torch that is built without CUDA asserts
+            raise InputError(f"the device {device} cannot be used: {str(error).splitlines()[0]}") from None
+        self.system.to(torch.device(device))
+        return self
+
+    @property
+    def system(self) -> System:
+        """The module that does the work, with the enrolled entries in it."""
+        return self.gallery.system
 
     @property
     def entries(self) -> list[Entry]:
         """The (speaker, phrase) pairs that are enrolled."""
-        return list(self.system.entries)
+        return list(self.gallery.entries)
 
     def enroll(
         self, source: FilePath | TakesByName, sample_rate: int | None = None, replace_existing: bool = False
@@ -96,39 +125,44 @@ class Recognizer:
         new, others, dev = (
             [r for r in rows if (r.split or "enroll") == s] for s in ("enroll", "background", "dev")
         )
-        entries = {row.entry for row in new}
-        self._check_names(entries, replace_existing)
-        with self._changing() as system:
-            if others and not (system.pooled and system.needs("background_settings") and system.takes):
-                if system.needs("background_settings"):
-                    log.warning("the background rows are not used: the model has its background already")
-                others = []
-            system.synthetic |= any(map(is_synthetic, places))
-            takes, background, dev_takes = _features(system, new, others, dev if system.takes else [])
-            if system.takes is None:
-                system.append(takes)
-            else:
-                kept = system.takes.where(lambda take: take.entry not in entries)
-                system.train_on(kept + takes, background)
-                system.find_thresholds(background, dev_takes)
+        self._check_names({row.entry for row in new}, replace_existing)
+        gallery, fitter = self.gallery, Fitter()
+        if others and not (gallery.background.pooled and gallery.takes):
+            if self.system.learns:
+                log.warning("the background rows are not used: the model has its background already")
+            others = []
+        takes, background, dev_takes = _features(self.system, new, others, dev if gallery.takes else [])
+        synthetic = gallery.synthetic or any(map(is_synthetic, places))
+        if background and gallery.takes:
+            replaced = set(takes.entries())
+            takes = gallery.takes.where(lambda take: take.entry not in replaced) + takes
+            gallery = Gallery.on(Background.fit(self.system, background, fitter))
+        gallery = with_thresholds(gallery.add(takes, fitter), fitter, background, dev_takes)
+        self.gallery = replace(gallery, synthetic=synthetic)
 
     def remove(self, speaker: str, phrase: str | None = None) -> None:
         """Remove a speaker, or one of their passwords, with their names, features and templates."""
-        gone = {self.system.entries[index] for index in self._claimed(speaker, phrase)}
-        if len(gone) < len(self.system.entries):
-            with self._changing() as system:
-                system.drop(gone)
+        gallery, fitter = self.gallery, Fitter()
+        gone = {gallery.entries[index] for index in self._claimed(speaker, phrase)}
+        if len(gone) < len(gallery.entries):
+            self.gallery = with_thresholds(gallery.remove(gone, fitter), fitter)
+        elif gallery.background.pooled or gallery.in_background():
+            self.gallery = Gallery.on(Background.untrained(self.system.untrained()))
         else:
-            self.system = self.system.blank() if self.system.pooled else self.system.without_speakers()
+            self.gallery = Gallery.on(gallery.as_background())
 
     def adapt_environment(self, recordings: Sequence[Audio], sample_rate: int | None = None) -> None:
         """Move the background to where `recordings` were made. Entries stay; thresholds no longer hold."""
         if not (rows := as_recordings(recordings, sample_rate)):
             raise InputError("there are no recordings of the new environment")
-        with self._changing() as system:
-            system.model.adapt_environment(system.features(rows).batches(system.device))
-            system.decision.forget()
-            system.no_threshold = "the background has moved to a new environment"
+        self.gallery = self.gallery.adapted(extract(self.system, rows))
+
+    def embed(
+        self, recordings: Audio | Sequence[Audio], sample_rate: int | None = None, frames: bool = False
+    ) -> list[Tensor]:
+        """The vector (E,) of each recording or, with `frames`, its frames (T, D)."""
+        found = dict(embeddings(self.system, as_recordings(recordings, sample_rate), frames))
+        return [found[row] for row in range(len(found))]
 
     def identify(
         self, recordings: Audio | Sequence[Audio], sample_rate: int | None = None, closed_set: bool = False
@@ -137,11 +171,11 @@ class Recognizer:
 
         With `closed_set`, or without a threshold, the best entry is named whatever its score.
         """
-        if not self.system.entries:
+        if not self.gallery.entries:
             raise InputError("nobody is enrolled")
-        rows, everyone = as_recordings(recordings, sample_rate), range(len(self.system.entries))
+        rows, everyone = as_recordings(recordings, sample_rate), range(len(self.gallery.entries))
         named_anyway = closed_set or self.system.decision.threshold() is None
-        matches = best_matches(self.system, rows, everyone) if rows else []
+        matches = best_matches(self.gallery, rows, everyone) if rows else []
         return [m if m.accepted or (named_anyway and m.score is not None) else m.unknown() for m in matches]
 
     def verify(
@@ -149,22 +183,14 @@ class Recognizer:
     ) -> Match:
         """Is this the speaker? Without `phrase`, any of their passwords will do."""
         rows = as_recordings([recording], sample_rate)
-        return best_matches(self.system, rows, self._claimed(speaker, phrase))[0]
-
-    @contextmanager
-    def _changing(self) -> Iterator[System]:
-        """A copy that replaces the system if the change succeeds. It shares the takes, which never change."""
-        draft = copy.deepcopy(self.system, {id(self.system.takes): self.system.takes})
-        with torch.no_grad(), full_precision(draft.device):
-            yield draft
-        self.system = draft
+        return best_matches(self.gallery, rows, self._claimed(speaker, phrase))[0]
 
     def _check_names(self, entries: set[Entry], replace_existing: bool) -> None:
         if not entries:
             raise InputError("there is nothing to enrol")
-        if len({phrase is None for _, phrase in [*entries, *self.system.entries]}) > 1:
+        if len({phrase is None for _, phrase in [*entries, *self.gallery.entries]}) > 1:
             raise InputError("takes with a phrase and takes without one cannot share a model")
-        if (repeated := entries & set(self.system.entries)) and not replace_existing:
+        if (repeated := entries & set(self.gallery.entries)) and not replace_existing:
             more = f" (and {len(repeated) - 1} more)" * (len(repeated) > 1)
             raise InputError(
                 f"{describe(min(repeated))} is already enrolled{more}; "
@@ -175,7 +201,7 @@ class Recognizer:
         claim = as_entry(speaker, phrase)
         found = [
             place
-            for place, entry in enumerate(self.system.entries)
+            for place, entry in enumerate(self.gallery.entries)
             if entry == claim or (phrase is None and entry[0] == claim[0])
         ]
         if not found:
@@ -183,24 +209,16 @@ class Recognizer:
         return found
 
 
-def load_run(path: Path) -> System:
-    if path.is_dir() and not (path / MODEL_FILE).exists():
-        raise InputError(
-            f"{path} has no {MODEL_FILE}; give the folder of a finished run, or of a sweep's job"
-        )
-    return System.load(path / MODEL_FILE if path.is_dir() else path)
-
-
 def _features(
     system: System, new: list[Recording], background: list[Recording], dev: list[Recording]
 ) -> tuple[Takes, Takes | None, Takes | None]:
     """The features of the three splits. One error lists the bad files of all, whatever is wrong with each."""
     check = SpeechCheck()
-    with system.listing_faults(new + background + dev):
+    with listing_faults(system, new + background + dev):
         found = (
-            system.enrolment_features(new, probe_all(new), system.extractor(inspect=check)),
-            system.features(background, training=True) if background else None,
-            system.features(dev) if dev else None,
+            extract(system, new, listener=check, copied=range(len(new))) + gate_setters(system, new),
+            extract(system, background, copied=range(len(background))) if background else None,
+            extract(system, dev) if dev else None,
         )
     if doubtful := [row for row in new if check.fault(row)]:
         first = f"{doubtful[0].describe()}: {check.fault(doubtful[0])}"

@@ -11,14 +11,9 @@ from torch import Tensor
 from spkrec.batch import Scores
 from spkrec.data.recording import Recording
 from spkrec.data.speech import why_not_speech
-from spkrec.kernels import full_precision
+from spkrec.recognizer.gallery import Gallery
 from spkrec.recognizer.inputs import describe
-from spkrec.recognizer.system import System
-
-GATE_REASONS = {
-    "speaker_score": "the voice is too unlike the speaker's",
-    "sync_score": "the lips do not follow the sound",
-}
+from spkrec.recognizer.streams import apply_steps, extract, listing_faults
 
 
 @dataclass(frozen=True)
@@ -59,38 +54,39 @@ class SpeechCheck:
 
 
 @torch.no_grad()
-def best_matches(system: System, rows: Sequence[Recording], entries: Sequence[int]) -> list[Match]:
+def best_matches(gallery: Gallery, rows: Sequence[Recording], entries: Sequence[int]) -> list[Match]:
     """Each recording against the best of these entries."""
-    check, matches = SpeechCheck(), {}
-    with system.listing_faults(rows), full_precision(system.device):
-        takes = system.features(rows, extractor=system.extractor(inspect=check))
-    for batch in takes.batches(system.device):
+    system, check, matches = gallery.system, SpeechCheck(), {}
+    with listing_faults(system, rows):
+        takes = extract(system, rows, listener=check)
+    lengths = takes.lengths(system.speech_stream).tolist()
+    for batch in apply_steps(system, takes).batches(system.device):
         pairs = torch.cartesian_prod(torch.arange(len(batch)), torch.tensor(entries, dtype=torch.long))
         scores = system.model(batch, pairs.to(system.device)).map(lambda v: v.view(-1, len(entries)).cpu())
-        lengths = system.model.read(batch).lengths.tolist()
         for place, row in enumerate(batch.labels.tolist()):
             fault = check.fault(rows[row])
-            if not fault and lengths[place] < system.min_frames:
-                fault = f"too little speech: {lengths[place]} frames, and {system.min_frames} are needed"
+            if not fault and lengths[row] < gallery.min_frames:
+                fault = f"too little speech: {lengths[row]} frames, and {gallery.min_frames} are needed"
             own = scores.map(operator.itemgetter(place))
-            matches[row] = _judge(system, rows[row].name, own, entries, fault)
+            matches[row] = _judge(gallery, rows[row].name, own, entries, fault)
     return [matches[row] for row in range(len(rows))]
 
 
-def _judge(system: System, name: str, scores: Scores, entries: Sequence[int], fault: str | None) -> Match:
+def _judge(gallery: Gallery, name: str, scores: Scores, entries: Sequence[int], fault: str | None) -> Match:
     """`scores` are one recording's, (entries,)."""
-    decision, best = system.decision, int(scores.value.argmax())
-    scores, entry = scores.map(operator.itemgetter(best)), system.entries[entries[best]]
+    decision, best = gallery.system.decision, int(scores.value.argmax())
+    scores, entry = scores.map(operator.itemgetter(best)), gallery.entries[entries[best]]
     limit = decision.threshold(len(entries))
     threshold = None if limit is None else decision.report(limit)
     if fault or not scores.valid:
-        cause = f"it {'lacks video, or ' * system.watches}is too short for the model"
-        return Match(name, *entry, None, threshold, False, fault or cause)
+        cause = "it lacks video, or is too short" if gallery.system.watches else "it is too short"
+        return Match(name, *entry, None, threshold, False, fault or f"{cause} for the model")
     accepted, reason = bool(decision.accepts(scores, len(entries))), None
     if limit is None:
-        reason = f"no threshold: {system.no_threshold}"
+        reason = f"no threshold: {gallery.no_threshold}"
     elif not accepted:
-        closed = [GATE_REASONS[gate] for gate, passed in decision.gates(scores).items() if not passed]
+        passed = decision.passed_gates(scores)
+        closed = [gate.reason for gate in decision.gates if not passed.get(gate.part, True)]
         reason = closed[0] if scores.value > limit else "the score is below the threshold"
     parts = {part: float(value) for part, value in scores.parts.items() if math.isfinite(value)}
     return Match(name, *entry, decision.report(float(scores.value)), threshold, accepted, reason, parts)

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from spkrec.batch import Scores
-from spkrec.component import Buffers, Component, Fraction, NonNegative
+from spkrec.component import Buffers, Component, Fraction, NonNegative, Positive
 from spkrec.metrics import fit_linear_calibration
+from spkrec.models.base import Gate
 
 RATES = 10 ** (-torch.arange(181, dtype=torch.float64) / 20)  # thresholds are stored for each of these
 MIN_IMPOSTORS = 5  # people
@@ -53,12 +54,11 @@ class Decision(Component):
     false_accept: Fraction | None = 0.01  # None sets no threshold, which saves the time of finding one
     margin: NonNegative = 30.0  # with this many impostors, the rate aimed at is half the rate stated
     calibrate: bool = False  # turns scores into log-likelihood ratios
-    speaker_gate: Fraction = 0.5  # the share of impostors that `speaker_score` may let through
-    sync_gate: Fraction = 0.05  # the share of dubbed takes that `sync_score` may let through
+    piece_seconds: Positive = 2.0  # of speech; longer takes are judged in pieces of this length
 
     def setup(self) -> None:
-        # `given` comes from evidence that will not be seen again: a dev split, a background, another run.
-        self.given, self.own = Buffers(), Buffers()
+        self.given, self.own = Buffers(), Buffers()  # the background's thresholds, and the gallery's
+        self.gates: list[Gate] = []  # the model's, which the system that holds both puts here
 
     def shortfall(self, evidence: Evidence) -> str | None:
         """Why this evidence cannot support the false-accept rate, if it cannot."""
@@ -93,10 +93,7 @@ class Decision(Component):
         wrong = [
             s.value for kind, s in evidence.scores.items() if kind.startswith(("impostor", "target_wrong"))
         ]
-        curves = {
-            "speaker_score": curve(part("speaker_score", ("impostor",))),
-            "sync_score": curve(part("sync_score", ("dubbed", "shifted"))),
-        }
+        curves = {gate.part: curve(part(gate.part, gate.against)) for gate in self.gates}
         if self.false_accept and not self.shortfall(evidence) and (scores := curve(wrong)) is not None:
             curves["score"] = self._for_strangers(scores, evidence.impostors, self.false_accept)
             self.own.set(trials=torch.tensor(evidence.impostor_trials))
@@ -152,9 +149,9 @@ class Decision(Component):
             return None
         return self._limit("score", self.false_accept / tried)
 
-    def gates(self, scores: Scores) -> dict[str, Tensor]:
+    def passed_gates(self, scores: Scores) -> dict[str, Tensor]:
         """Which trials pass each gate. NaN marks a part not in use; one with no threshold passes nothing."""
-        rates = {"speaker_score": self.speaker_gate, "sync_score": self.sync_gate}
+        rates = {gate.part: gate.rate for gate in self.gates}
         limits = {name: self._limit(name, rates[name]) for name in rates.keys() & scores.parts.keys()}
         return {
             name: scores.parts[name].isnan() | (scores.parts[name] > (math.inf if limit is None else limit))
@@ -164,6 +161,6 @@ class Decision(Component):
     def accepts(self, scores: Scores, tried: int = 1) -> Tensor:
         threshold = self.threshold(tried)
         accepted = scores.valid & (scores.value > (math.inf if threshold is None else threshold))
-        for passed in self.gates(scores).values():
+        for passed in self.passed_gates(scores).values():
             accepted &= passed
         return accepted

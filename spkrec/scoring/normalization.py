@@ -1,21 +1,23 @@
 """Score normalisation against a cohort of background speakers, for any model."""
 
-import copy
 from dataclasses import replace
 from typing import ClassVar, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from spkrec.batch import Batch, Mapped, Recordings, Scores, Stream
-from spkrec.component import Count
+from spkrec.buffers import under
+from spkrec.component import AfterTraining, Count
 from spkrec.errors import InputError
 from spkrec.functional.padding import chunks, ranks_within
-from spkrec.models.base import Model, label_speakers
+from spkrec.models.base import Model, count_labels, label_speakers
 from spkrec.models.composite import Composite
+from spkrec.models.parts import Part
 from spkrec.models.stages import Driver, plain_loop
 
 MAX_FRAMES = 600  # of each cohort recording that is kept for Z normalisation
+ROWS, RECORDINGS = "rows/", "recordings/"  # how the names of the cohort's tensors start
 
 
 class Normalized(Composite):
@@ -27,37 +29,43 @@ class Normalized(Composite):
     """
 
     model: Model
-    method: Literal["z", "t", "s", "cohort"] = "s"
+    method: AfterTraining[Literal["z", "t", "s", "cohort"]] = "s"
     cohort_size: Count = 200  # at most
     min_cohort: Count = 8  # people; the mean and spread of a few add more noise than they remove
-    top: Count | None = None  # adaptive: only this many of the highest impostor scores count
+    top: AfterTraining[Count | None] = None  # adaptive: only this many of the highest impostor scores count
+    symmetric: bool = False  # z scores the entry's own takes against cohort entries, so no frames are kept
 
-    background_settings: ClassVar[tuple[str, ...]] = ("method", "cohort_size", "min_cohort")
     background_holds_speakers: ClassVar[bool] = True
 
-    def setup(self) -> None:
-        super().setup()
-        self.needed: float = self.min_cohort
-        self.cohort = copy.deepcopy(self.model) if self.method != "z" else None
+    def named_members(self, name: str) -> dict[str, Model]:
+        return {name: self.model}
 
-    def parts(self) -> list[Model]:
-        return [self.model]
+    def parts(self, name: str = "model") -> list[Part]:
+        inner = self.model.parts(name)
+        streams = tuple(dict.fromkeys(stream for part in inner for stream in part.streams))
+        own = nn.ModuleDict({"background": self.background, "enrolled": self.enrolled})
+        label = f"{inner[-1].name}.cohort" if isinstance(self.model, Normalized) else f"{name}.cohort"
+        return [*inner, Part(label, self, own, self.training_spec(), streams, self.fit_cohort)]
+
+    @property
+    def has_cohort(self) -> bool:
+        return "speakers" in self.background
 
     def notes(self) -> list[str]:
-        lacking = "speakers" not in self.background
-        return [f"scores are not normalised: a cohort needs {self.min_cohort} speakers"] * lacking
+        return (
+            []
+            if self.has_cohort
+            else [f"scores are not normalised: a cohort needs {self.min_cohort} speakers"]
+        )
 
     def hold_scale(self) -> None:
-        self.needed = 0 if "speakers" in self.background else torch.inf
+        self.min_cohort = 1 if self.has_cohort else 1 << 62
 
-    def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
-        super().fit_background(data, driver)
+    def fit_cohort(self, data: Recordings, driver: Driver = plain_loop) -> None:
+        """Enrol background speakers as a second gallery of the inner model, which is fitted by now."""
         speakers = label_speakers(data)
         self.background.clear()
-        if self.cohort is not None:
-            self.cohort = copy.deepcopy(self.model)
-            self.cohort.keep(speakers[:0])
-        if len(speakers.unique()) < self.needed:
+        if len(speakers.unique()) < self.min_cohort:
             return
         chosen = ranks_within(speakers).argsort(stable=True)[: self.cohort_size]  # as many people as possible
         places = torch.full_like(speakers, -1).scatter(0, chosen, torch.arange(len(chosen)).to(chosen))
@@ -66,43 +74,70 @@ class Normalized(Composite):
             labels = places[batch.labels]
             return replace(batch, labels=labels).select((labels >= 0).nonzero()[:, 0])
 
-        holding = [index for index, batch in enumerate(data) if len(members(batch))]
-        cohort = Mapped(holding, lambda index: members(data[index]))
+        holding = [index for index, batch in enumerate(data) if (places[batch.labels] >= 0).any()]
+        takes = Mapped(holding, lambda index: members(data[index])).kept_if_small()
+        cohort = self.model.with_rows({})
+        cohort.enroll(takes, driver)
         self.background.set(speakers=speakers[chosen])
-        if self.cohort is not None:
-            self.cohort.enroll(cohort, driver)
-        if self.method in ("z", "s"):
-            self._keep_one_recording_each(cohort)
+        self.store_rows(cohort.rows())
+        if not self.symmetric:
+            self.store_recordings(_one_recording_each(takes))
 
-    def _keep_one_recording_each(self, cohort: Recordings) -> None:
-        seen, parts = torch.zeros_like(self.background["speakers"], dtype=torch.bool), []
-        for batch in cohort:
-            fresh = (ranks_within(batch.labels) == 0) & ~seen[batch.labels]
-            parts.append(batch.select(fresh.nonzero()[:, 0]).map(lambda stream: stream.head(MAX_FRAMES)))
-            seen[batch.labels] = True
-        order = torch.cat([part.labels for part in parts]).argsort()
-        for name in parts[0].streams:
-            stream = Stream.concatenate([part.streams[name] for part in parts]).select(order)
-            self.background.set(**{f"{name}_{part}": tensor for part, tensor in stream._asdict().items()})
+    def store_rows(self, rows: dict[str, Tensor]) -> None:
+        self.background.set(**{ROWS + name.replace(".", ":"): tensor for name, tensor in rows.items()})
+
+    def store_recordings(self, streams: dict[str, Stream]) -> None:
+        for name, stream in streams.items():
+            self.background.set(
+                **{f"{RECORDINGS}{name}/{key}": part for key, part in stream._asdict().items()}
+            )
+
+    def cohort(self) -> Model:
+        rows = under(ROWS, self.background.tensors())
+        return self.model.with_rows({name.replace(":", "."): tensor for name, tensor in rows.items()})
+
+    def cohort_recordings(self) -> Batch:
+        stored, speakers = under(RECORDINGS, self.background.tensors()), self.background["speakers"]
+        names = {key.rpartition("/")[0] for key in stored}
+        streams = {name: Stream(**under(f"{name}/", stored)) for name in names}
+        return Batch(streams, torch.zeros_like(speakers), speakers)
 
     def adapt_environment(self, data: Recordings) -> None:
         raise InputError("a cohort cannot follow a new environment; adapt a model without normalisation")
 
     def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
+        known = self.size
         super().enroll(data, driver)
-        if "speakers" not in self.background:
+        if not self.has_cohort:
             return
-        self.enrolled.append(speakers=label_speakers(data))
+        speakers = label_speakers(data)
+        self.enrolled.append(speakers=speakers)
         if self.method in ("z", "s"):
-            names = [
-                key.removesuffix("_values") for key in self.background.tensors() if key.endswith("_values")
-            ]
-            streams = {
-                name: Stream(*(self.background[f"{name}_{p}"] for p in Stream._fields)) for name in names
-            }
-            cohort = self.background["speakers"]
-            scores = self.model(Batch(streams, torch.zeros_like(cohort), cohort)).value.T
-            self.enrolled.set(impostors=self._summarize(scores, self.enrolled["speakers"]))
+            summaries = self._by_own_takes(data) if self.symmetric else self._by_recordings(known, speakers)
+            self.enrolled.append(impostors=summaries)
+
+    def _by_recordings(self, known: int, speakers: Tensor) -> Tensor:
+        """Summaries (N, 2) of the cohort's recordings against the N entries that follow the `known` ones."""
+        recordings, summaries = self.cohort_recordings(), []
+        tests, entries = (
+            torch.arange(size, device=speakers.device) for size in (len(recordings), len(speakers))
+        )
+        for part in chunks(len(speakers), len(recordings), speakers):
+            pairs = torch.cartesian_prod(tests, known + entries[part])
+            scores = self.model(recordings, pairs).value.view(len(recordings), -1)
+            summaries.append(self._summarize(scores.T, speakers[part]))
+        return torch.cat(summaries)
+
+    def _by_own_takes(self, data: Recordings) -> Tensor:
+        """Summaries (labels, 2) of each label's takes against the cohort's entries, averaged over takes."""
+        cohort, labels = self.cohort(), torch.cat([batch.labels for batch in data])
+        summaries = torch.cat([self._summarize(cohort(batch).value, batch.speakers) for batch in data])
+        valid = summaries.isfinite().all(1)
+        means = summaries.new_zeros(count_labels(data), 2)
+        return (
+            means.index_add_(0, labels[valid], summaries[valid])
+            / labels[valid].bincount(minlength=len(means))[:, None]
+        )
 
     def _summarize(self, scores: Tensor, claimed: Tensor) -> Tensor:
         """Cohort scores (N, C) and the speaker claimed in each row -> a centre and a scale (N, 2)."""
@@ -119,12 +154,12 @@ class Normalized(Composite):
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
         raw, (recordings, entries), summaries = self.model(batch, pairs), pairs.unbind(1), []
-        if "speakers" not in self.background:
+        if not self.has_cohort:
             return raw
         if self.method in ("z", "s"):
             summaries.append(self.enrolled["impostors"][entries])
-        if self.cohort is not None:
-            scores, claimed = self.cohort(batch).value, self.enrolled["speakers"][entries]
+        if self.method != "z":
+            scores, claimed = self.cohort()(batch).value, self.enrolled["speakers"][entries]
             summary = self._summarize(scores, claimed.new_full((len(scores),), -1))[recordings]
             inside = torch.isin(claimed, self.background["speakers"]).nonzero()[:, 0]
             for part in chunks(len(inside), scores.shape[1], scores):
@@ -133,3 +168,17 @@ class Normalized(Composite):
             summaries.append(summary)
         centres, scales = torch.stack(summaries).unbind(2)
         return Scores.of(((raw.value - centres) / scales).mean(0), raw.valid, **raw.parts)
+
+
+def _one_recording_each(takes: Recordings) -> dict[str, Stream]:
+    """The start of each label's first recording, in the order of the labels."""
+    seen, firsts = takes[0].labels.new_zeros(count_labels(takes), dtype=torch.bool), []
+    for batch in takes:
+        fresh = (ranks_within(batch.labels) == 0) & ~seen[batch.labels]
+        firsts.append(batch.select(fresh.nonzero()[:, 0]).map(lambda stream: stream.head(MAX_FRAMES)))
+        seen[batch.labels] = True
+    order = torch.cat([batch.labels for batch in firsts]).argsort()
+    return {
+        name: Stream.concatenate([batch.streams[name] for batch in firsts]).select(order)
+        for name in firsts[0].streams
+    }

@@ -1,90 +1,208 @@
-"""The driver of runs: stages train in Lightning, plot their curves, and share background mixtures."""
+"""Runs one stage under a Lightning Trainer."""
 
-from collections import Counter
-from contextlib import nullcontext
+import logging
+import signal
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
-from filelock import FileLock
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from spkrec.batch import Recordings
 from spkrec.errors import InputError
-from spkrec.files import digest, source_digest
-from spkrec.functional.mixture import Mixture
-from spkrec.models.mixtures import MixtureTraining, load_mixture
-from spkrec.models.stages import Stage, plain_loop
-from spkrec.recognizer import System
-from spkrec.reporting.job import JobLog
-from spkrec.training.loop import fit
-from spkrec.training.settings import Hardware
+from spkrec.models.crops import Crops
+from spkrec.models.stages import GradientStage, Stage
+from spkrec.ranks import Ranks
+from spkrec.training.arguments import stage_arguments
+from spkrec.training.checkpoints import Resumption
+from spkrec.training.loggers import Curves
+from spkrec.training.modules import CropsData, GradientModule, Maker, PassModule, scheduled
+from spkrec.training.progress import track
+from spkrec.training.settings import Section, Settings, instantiated
+
+LIGHTNING_LOGS = [logging.getLogger(f"lightning.{package}") for package in ("pytorch", "fabric")]
+OWN_FRAMES, OWN_BATCH, OWN_EPOCHS = 200, 64, 10  # for a user's LightningModule that comes without Crops
 
 
+@dataclass
 class LightningDriver:
-    def __init__(
-        self,
-        hardware: Hardware,
-        device: torch.device,
-        cache_dir: Path,
-        log: JobLog | None,
-        given: dict[str, Mixture],
-    ) -> None:
-        """`given` holds background mixtures, by stream, that stand in for training one."""
-        self.hardware, self.device, self.cache_dir = hardware, device, cache_dir
-        self.log, self.given = log, given
-        self.names: Counter[str] = Counter()
+    settings: Settings
+    devices: list[torch.device]  # of this node's ranks
+    ranks: Ranks
+    folder: Path
+    curves: Curves | None  # None for throwaway training, which has no loggers and no callbacks
 
-    def __call__(self, stage: Stage, data: Recordings) -> None:
-        curves = self._train(stage, data, self.hardware)
-        name = f"background_{stage.name}" if stage.reuse_key else stage.name
-        self.names[name] += 1
-        name += f"_{self.names[name]}" if self.names[name] > 1 else ""  # so that no two curves merge
-        if self.log:
-            for step, values in enumerate(curves):
-                for key, value in values.items():
-                    self.log.scalar(f"{name}/{key}", value, step)
+    @property
+    def device(self) -> torch.device:
+        return self.devices[self.ranks.rank % len(self.devices)]
 
-    def unlogged(self, stage: Stage, data: Recordings) -> None:
-        """The driver of the throwaway models that find thresholds."""
-        if stage.reuse_key:
-            self._train(stage, data, self.hardware.alone())
-        else:
-            plain_loop(stage, data)
-
-    def _train(self, stage: Stage, data: Recordings, hardware: Hardware) -> list[dict[str, float]]:
-        fingerprint = getattr(data, "fingerprint", None)
-        if not (stage.reuse_key and fingerprint):
-            return fit(stage, data, self.device, hardware, None)
-        if isinstance(stage, MixtureTraining) and stage.stream in self.given:
-            mixture = self.given[stage.stream].to(self.device)
-            if (size := len(mixture.weights)) != stage.schedule[-1]:
-                raise InputError(f"the given background has {size} components; set model.components={size}")
-            stage.restore({"position": stage.steps, **vars(mixture[None])})
-            return []
-        key = digest(stage.reuse_key, fingerprint, source_digest())
-        checkpoint = self.cache_dir / "backgrounds" / f"{key}.pt"
-        checkpoint.parent.mkdir(parents=True, exist_ok=True)
-        # A job that needs the same mixture waits here, and then finds it finished. Launched ranks
-        # take no lock: the others would time out while the first one waited.
-        with FileLock(checkpoint.with_suffix(".lock")) if not hardware.launched else nullcontext():
-            return fit(stage, data, self.device, hardware, checkpoint)
-
-
-def given_backgrounds(source: System, system: System) -> dict[str, Mixture]:
-    """The UBMs of `source`, by stream, once it is sure that `system` has the same features."""
-    found = {m.stream: load_mixture(m.background) for m in source.model.models() if "means" in m.background}
-    if not found or source.needs("changes_features"):
-        raise InputError("the given background holds no UBM of plain features")
-    if not system.needs("background_settings"):
-        raise InputError("this model has no background to be given")
-    if system.needs("changes_features"):
-        raise InputError("this model's UBM is not of plain features, so it cannot be given one")
-    for stream in found:
-        ours = system.front_ends[stream].spec() if stream in system.front_ends else {}
-        theirs = source.front_ends[stream].spec()
-        if differing := [f"{key}={value}" for key, value in theirs.items() if ours.get(key) != value]:
-            raise InputError(
-                f"the given background was trained on other features: it has {', '.join(differing)}"
+    def run(self, title: str, stage: Any, data: Recordings | Crops, resumption: Resumption | None) -> None:
+        """Train a Stage, a GradientStage or a LightningModule, from its checkpoint if it has one."""
+        arguments = stage_arguments(self.settings.trainer, by_gradient=not isinstance(stage, Stage))
+        module, crops = self._module(title, stage, data, arguments)
+        callbacks = self._callbacks(title, module)
+        options = {"enable_checkpointing": any(isinstance(c, Checkpoint) for c in callbacks)}
+        with _signals_and_silence(), tempfile.TemporaryDirectory() as scratch, ExitStack() as bars:
+            saved = resumption.restore(module, Path(scratch), self.device) if resumption else None
+            if isinstance(module, PassModule):
+                if module.finished:
+                    return
+                callbacks.append(_Bar(bars.enter_context(closing(track(title, range(stage.steps))))))
+            trainer = self._trainer(module, callbacks, options | arguments)
+            if resumption:
+                trainer.callbacks.append(resumption)  # type: ignore[attr-defined]  # last, as checkpoints are
+            trainer.fit(
+                module.train(),
+                datamodule=None if crops is None else CropsData(crops, self.ranks),
+                ckpt_path=saved,
+                weights_only=True,
             )
-    if source.channel.without_noise().spec() != system.channel.without_noise().spec():
-        raise InputError("the given background was trained through another channel")
-    return found
+        module.to(self.device).eval()  # Lightning leaves it on the CPU
+        if isinstance(stage, Stage) and not stage.grown:
+            raise InputError(
+                f"{title} was stopped before it had grown to its size; see trainer and callbacks"
+            )
+
+    def _module(
+        self, title: str, stage: Any, data: Recordings | Crops, arguments: Section
+    ) -> tuple[LightningModule, Crops | None]:
+        """Also settles `max_epochs` in the Trainer's `arguments`."""
+        optimizer, scheduler = (_maker(spec) for spec in (self.settings.optimizer, self.settings.scheduler))
+        if isinstance(stage, Stage):
+            limit, arguments["max_epochs"] = arguments.get("max_epochs"), -1
+            if optimizer or scheduler:
+                schedule = scheduler and (lambda made: scheduled(scheduler, made, limit or stage.steps))
+                stage.use_optimizer(optimizer, schedule)
+            return PassModule(title, stage, data, self.ranks, limit), None  # type: ignore[arg-type]
+        if isinstance(stage, GradientStage):
+            arguments.setdefault("max_epochs", stage.crops.epochs)
+            return GradientModule(title, stage, optimizer, scheduler), stage.crops
+        if not isinstance(stage, LightningModule):
+            raise InputError(f"{type(stage).__name__} is no Stage, GradientStage or LightningModule")
+        if not isinstance(data, Crops):
+            data = Crops(
+                data, next(iter(data[0].streams)), OWN_FRAMES, OWN_BATCH, OWN_EPOCHS, self.settings.seed
+            )
+        arguments.setdefault("max_epochs", data.epochs)
+        has_own_data = type(stage).train_dataloader is not LightningModule.train_dataloader
+        return stage, None if has_own_data else data
+
+    def _callbacks(self, title: str, module: LightningModule) -> list[Callback]:
+        """New ones for each stage. One that monitors a curve is given only to the stage that draws it."""
+
+        def applies(callback: Callback) -> bool:
+            monitored = getattr(callback, "monitor", None)
+            if not isinstance(module, PassModule | GradientModule):
+                return True
+            return monitored is None or monitored.startswith(f"{title}/")
+
+        specs = filter(None, self.settings.callbacks.values()) if self.curves else ()
+        return list(filter(applies, map(instantiated, specs)))
+
+    def _trainer(self, module: LightningModule, callbacks: list[Callback], arguments: Section) -> Trainer:
+        shown = not isinstance(module, PassModule) and sys.stderr.isatty() and self.ranks.first
+        defaults: Section = {
+            "enable_progress_bar": shown,
+            "enable_model_summary": False,
+            "default_root_dir": self.folder,
+        }
+        built = {
+            key: instantiated(value) if isinstance(value, dict) and "_target_" in value else value
+            for key, value in arguments.items()
+        }
+        loggers = [*self.curves.others, self.curves] if self.curves else False
+        try:
+            return Trainer(
+                **defaults | built | self._placement(module),
+                logger=loggers,
+                callbacks=callbacks,
+                use_distributed_sampler=False,
+            )
+        except (MisconfigurationException, ValueError, TypeError) as error:
+            raise InputError(
+                f"Lightning refuses the trainer's settings: {str(error).splitlines()[0]}"
+            ) from error
+
+    def _placement(self, module: LightningModule) -> Section:
+        """The environment is always named, or Lightning would take a job under SLURM for one rank of many."""
+        devices = self.devices if self.ranks.count > 1 else [self.device]
+        numbers = [device.index for device in devices] if self.device.type == "cuda" else len(devices)
+        placement = {"accelerator": self.device.type, "devices": numbers}
+        if self.ranks.count == 1:
+            return placement | {"plugins": LightningEnvironment()}
+        unused = "find_unused_parameters_true" in self.settings.trainer.get("strategy", "")
+        strategy = (
+            _Unwrapped() if isinstance(module, PassModule) else DDPStrategy(find_unused_parameters=unused)
+        )
+        environment = _Joined(self.ranks, len(devices))
+        return placement | {
+            "num_nodes": self.ranks.count // len(devices),
+            "plugins": environment,
+            "strategy": strategy,
+        }
+
+
+def _maker(spec: Section) -> Maker:
+    return instantiated(spec, _partial_=True) if spec else None
+
+
+class _Unwrapped(DDPStrategy):
+    def configure_ddp(self) -> None:
+        """There are no gradients to average, and DistributedDataParallel refuses a module without any."""
+
+
+class _Joined(LightningEnvironment):
+    """Ranks that are running, and have joined their group already."""
+
+    def __init__(self, ranks: Ranks, on_each_node: int) -> None:
+        super().__init__()
+        self.node, self.local = divmod(ranks.rank, on_each_node)
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return self.local
+
+    def node_rank(self) -> int:
+        return self.node
+
+
+class _Bar(Callback):
+    def __init__(self, ticks: Iterator[int]) -> None:
+        self.ticks = ticks
+
+    def on_train_epoch_start(self, *_: Any) -> None:
+        next(self.ticks, None)
+
+
+@contextmanager
+def _signals_and_silence() -> Iterator[None]:
+    """Keeps Lightning's advice off the terminal, and gives signals their usual exit statuses back."""
+    levels = [log.level for log in LIGHTNING_LOGS]
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")
+            for log in LIGHTNING_LOGS:
+                log.setLevel(logging.ERROR)
+            yield
+    except SIGTERMException:  # which would exit with the status of success
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except SystemExit as stop:  # Lightning's answer to Ctrl-C
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
+    finally:
+        for log, level in zip(LIGHTNING_LOGS, levels, strict=True):
+            log.setLevel(level)

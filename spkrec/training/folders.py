@@ -7,13 +7,14 @@ from typing import Any
 
 from spkrec.errors import InputError
 from spkrec.files import digest, write_json
-from spkrec.recognizer.api import MODEL_FILE
+from spkrec.recognizer.model_files import MODEL_FILE
 
 Record = dict[str, Any]  # the contents of job.json
 KEYS = ("config_key", "data_key", "system_key")  # two jobs that agree on these have the same results
 RESULTS = ("metrics.json", "scores.csv", MODEL_FILE)
-FIGURES = ("confusion.png", "det.png", "score_histogram.png", "sync_score_histogram.png")
-OUTPUTS = ("job.json", "error.txt", *RESULTS, *FIGURES, "events.out.*.job", "events.out.*.hparams")
+FIGURES = ("confusion.png", "det.png", "score_histogram.png", "*_score_histogram.png")
+LOGS = ("events.out.*.job", "events.out.*.hparams", "events.out.*.curves", "metrics.csv", "hparams.yaml")
+OUTPUTS = ("job.json", "error.txt", *RESULTS, *FIGURES, *LOGS)
 
 
 def job_folder(sweep: Path, record: Record) -> Path:
@@ -31,6 +32,12 @@ def finished_metrics(folder: Path, record: Record) -> dict[str, Any] | None:
     if not (previous and previous["status"] == "finished" and _key(previous) == _key(record)):
         return None
     return _read(folder / "metrics.json") if all((folder / name).exists() for name in RESULTS) else None
+
+
+def renew(folder: Path, record: Record) -> None:
+    """Make a finished job the latest again, under this command's names. The rest of its record stays."""
+    asked = {key: record[key] for key in ("started", "metric", "swept", "choices")}
+    write_json(folder / "job.json", (_previous(folder) or record) | asked)
 
 
 def claim(folder: Path, record: Record) -> None:

@@ -1,28 +1,58 @@
 """One job from config to status: what lets a sweep skip finished work and survive failures."""
 
+import functools
 import sys
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock
+from hydra.utils import get_object
+from lightning.pytorch.loggers import Logger, TensorBoardLogger
 
+from spkrec.data.cache import Cache
 from spkrec.data.recording import Corpus
 from spkrec.errors import InputError
-from spkrec.files import digest, source_digest, write_json
-from spkrec.recognizer.api import load_run
+from spkrec.files import digest, write_json
+from spkrec.provenance import code_digest
+from spkrec.ranks import Ranks
+from spkrec.recognizer import Background, System
+from spkrec.reporting.formats import numeric
 from spkrec.reporting.job import JobLog
+from spkrec.reporting.settings import flatten
+from spkrec.training.arguments import deciding
 from spkrec.training.corpora import Corpora
-from spkrec.training.folders import Record, claim, finished_metrics, job_folder
-from spkrec.training.ranks import launched_rank
+from spkrec.training.driver import LightningDriver
+from spkrec.training.folders import Record, claim, finished_metrics, job_folder, renew
+from spkrec.training.given import SetUp, refuse_seen_tests, set_up
+from spkrec.training.loggers import Curves, make_loggers
+from spkrec.training.ranks import join_launched, launched_rank, started
 from spkrec.training.runner import Run
-from spkrec.training.settings import Settings, prepare
+from spkrec.training.settings import Settings
 
-NO_EFFECT_ON_RESULTS = ("trainer", "cache_dir", "metric")
+NO_EFFECT_ON_RESULTS = ("cache_dir", "metric")
+
+
+@dataclass
+class _Job:
+    """What a rank needs to do its part."""
+
+    config: dict[str, Any]
+    settings: Settings
+    system: System
+    given: Background | None
+    corpus: Corpus
+    devices: list[torch.device]
+
+    def run(self, ranks: Ranks, folder: Path, loggers: list[Logger]) -> Run:
+        lightning = LightningDriver(self.settings, self.devices, ranks, folder, Curves(loggers))
+        run = Run(self.system, self.corpus, self.given, lightning)
+        run.train()
+        return run
 
 
 def run_job(
@@ -32,37 +62,40 @@ def run_job(
     root: Path,
     in_sweep: bool,
     corpora: Corpora,
+    overrides: list[str] | None = None,
+    turn: int = 0,
 ) -> tuple[Path, dict[str, Any] | None]:
-    """Run or skip one job in `root` or, `in_sweep`, in a folder of its own below it.
+    """Run or skip one job in `root` or, `in_sweep`, in a folder of its own below it. `turn` picks its card.
 
     Returns that folder and the metrics, or None in their place after a failure, whose cause is printed.
     """
     record, folder, claimed = _record(config, choices, swept), root, False
     try:
-        settings, system = prepare(config)
+        asked = functools.partial(set_up, config, overrides)
+        config, settings, system, given = asked()
+        record = _record(config, choices, swept)
         corpus = corpora.load(settings, system.channel.sample_rate)
-        given = load_run(Path(settings.background).expanduser()) if settings.background else None
-        record["data_key"] = digest(_data_key(corpus), given and given.fingerprint(), source_digest())
-        record["system_key"] = system.fingerprint()  # covers users' own code and pretrained weights
-        record["synthetic"] = corpus.synthetic
+        if given and not settings.data.allow_overlap:
+            refuse_seen_tests(given, corpus)
+        job = _Job(config, settings, system, given, corpus, settings.hardware.local_devices(turn))
+        record |= _keys(job)
         folder = job_folder(root, record) if in_sweep else root
-        if launched_rank():  # other ranks help to train, and write nothing
-            if settings.trainer.launched and not finished_metrics(folder, record):
-                with _threads(settings, record):
-                    Run(settings, system, corpus, given, None).train()
+        ranks = Ranks()
+        if settings.hardware.launched:
+            ranks = join_launched(job.devices[launched_rank() % len(job.devices)])
+        if launched_rank():  # other ranks help, and write nothing
+            if settings.hardware.launched and not ranks.from_first(False):
+                with _threads(settings.hardware.threads):
+                    job.run(ranks, folder, []).score()
             return folder, {}
         # A search may launch the same job twice at once; the second waits, and finds it finished.
-        with FileLock(settings.cache / "locks" / digest(folder)), _threads(settings, record):
-            if metrics := finished_metrics(folder, record):
-                write_json(folder / "job.json", record | {"status": "finished"})  # it is the latest again
+        with Cache(settings.cache).lock("locks", digest(folder)):
+            if metrics := ranks.from_first(finished_metrics(folder, record)):
+                renew(folder, record)
                 return folder, metrics | {"skipped": True}
             claim(folder, record)
             claimed = True
-            with JobLog(folder, corpus.synthetic) as log:
-                log.config(config)
-                run = Run(settings, system, corpus, given, log)
-                run.train()
-                metrics = run.finish(config, folder)
+            metrics = _lead(job, asked, ranks, folder, record)
             write_json(folder / "metrics.json", metrics)
             write_json(folder / "job.json", record | {"status": "finished"})
         return folder, metrics
@@ -76,20 +109,69 @@ def run_job(
             (folder / "error.txt").write_text(traceback.format_exc(), encoding="utf-8")
         elif not isinstance(error, InputError | OSError):
             raise
+        place = f"{folder.name}: " if in_sweep else ""
         trace = "" if isinstance(error, InputError | OSError) else f" (see {folder / 'error.txt'})"
-        print(f"error: {f'{folder.name}: ' * in_sweep}{cause}{trace}", file=sys.stderr)
+        print(f"error: {place}{cause}{trace}", file=sys.stderr)
         return folder, None
 
 
+def _lead(
+    job: _Job, asked: Callable[[], SetUp], ranks: Ranks, folder: Path, record: Record
+) -> dict[str, Any]:
+    """The first rank's work. It starts the other ranks, if they are wanted and not running."""
+    threads = job.settings.hardware.threads
+    with ExitStack() as stack:
+        if len(job.devices) > ranks.count:
+            threads = threads or max(torch.get_num_threads() // len(job.devices), 1)
+            work = functools.partial(_help, asked, job.corpus, job.devices, threads, folder)
+            ranks = stack.enter_context(started(job.devices, work))
+        stack.enter_context(_threads(threads))
+        record |= {"threads": torch.get_num_threads(), "device": str(job.devices[0])}
+        log = stack.enter_context(JobLog(folder, job.corpus.synthetic))
+        log.config(job.config)
+        loggers = stack.enter_context(_logging(job.settings, folder))
+        run = job.run(ranks, folder, loggers)
+        metrics = run.report(run.score(), job.config, folder, log)
+        for logger in loggers:
+            if not isinstance(logger, TensorBoardLogger):  # which has all this from `log`
+                logger.log_hyperparams(flatten(job.config))
+                logger.log_metrics(numeric(metrics), 0)
+    return metrics
+
+
+def _help(
+    asked: Callable[[], SetUp],
+    corpus: Corpus,
+    devices: list[torch.device],
+    threads: int,
+    folder: Path,
+    ranks: Ranks,
+) -> None:
+    with _threads(threads):
+        _Job(*asked(), corpus, devices).run(ranks, folder, []).score()
+    ranks.gather(None)  # wait to be ended, so that the first rank never finds a peer gone
+
+
+@contextmanager
+def _logging(settings: Settings, folder: Path) -> Iterator[list[Logger]]:
+    loggers, status = make_loggers(settings.logger, folder), "failed"
+    try:
+        yield loggers
+        status = "success"
+    finally:
+        for logger in loggers:
+            logger.finalize(status)
+
+
 def _record(config: dict[str, Any], choices: dict[str, str], swept: dict[str, Any]) -> Record:
-    ignored = [key for key in NO_EFFECT_ON_RESULTS if not any(name.startswith(key) for name in swept)]
+    kept = {key: value for key, value in config.items() if key not in NO_EFFECT_ON_RESULTS}
     return {
         "status": "running",
         "error": None,
         "started": time.time(),
         "metric": config["metric"],
         "synthetic": False,
-        "config_key": digest({key: value for key, value in config.items() if key not in ignored}),
+        "config_key": digest(kept | {"trainer": deciding(config["trainer"])} | _swept_anyway(swept)),
         "data_key": "",
         "system_key": "",
         "swept": swept,
@@ -98,16 +180,28 @@ def _record(config: dict[str, Any], choices: dict[str, str], swept: dict[str, An
     }
 
 
-def _data_key(corpus: Corpus) -> str:
-    return digest(corpus.fingerprint(), sorted(row.name for row in corpus.split("test")))  # as in scores.csv
+def _swept_anyway(swept: dict[str, Any]) -> dict[str, Any]:
+    """A sweep over what has no effect on results, such as the threads, still gets a job for each value."""
+    return {key: value for key, value in swept.items() if key.startswith(("trainer", *NO_EFFECT_ON_RESULTS))}
+
+
+def _keys(job: _Job) -> Record:
+    settings, corpus = job.settings, job.corpus
+    tests = sorted(row.key for row in corpus.split("test"))  # as in scores.csv
+    objects = [*settings.callbacks.values(), settings.optimizer, settings.scheduler]
+    code = code_digest(*(get_object(spec["_target_"]) for spec in objects if spec))
+    return {
+        "data_key": digest(corpus.fingerprint(), tests, job.given and job.given.digest, code_digest()),
+        "system_key": digest(job.system.fingerprint(), code),  # covers users' own code and pretrained weights
+        "synthetic": corpus.synthetic,
+    }
 
 
 @contextmanager
-def _threads(settings: Settings, record: Record) -> Iterator[None]:
+def _threads(threads: int | None) -> Iterator[None]:
     """One job's setting must not outlast it."""
     before = torch.get_num_threads()
-    record["threads"] = settings.trainer.threads or before
-    torch.set_num_threads(record["threads"])
+    torch.set_num_threads(threads or before)
     try:
         yield
     finally:

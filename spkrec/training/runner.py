@@ -1,8 +1,7 @@
-"""The one pipeline: corpus, channel, features, background, enrolment, scores, metrics."""
+"""One job's work: corpus, features, background, gallery, thresholds, scores, report."""
 
-import functools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,36 +9,40 @@ from typing import Any
 
 import polars as pl
 
-from spkrec.data.recording import Corpus, Probe, Recording
+from spkrec.data.audio import read_audio
+from spkrec.data.cache import Cache
+from spkrec.data.recording import Corpus, Recording
+from spkrec.data.store import Store
 from spkrec.data.takes import Takes
 from spkrec.errors import InputError, refuse_all
 from spkrec.evaluation.results import evaluate
 from spkrec.evaluation.score_files import write_scores
 from spkrec.evaluation.trials import own_claims, score_trials
-from spkrec.recognizer import System
-from spkrec.recognizer.api import MODEL_FILE
+from spkrec.models import Model
+from spkrec.models.base import Example
+from spkrec.recognizer import Background, Gallery, System, model_files
+from spkrec.recognizer.held_out import with_thresholds
+from spkrec.recognizer.streams import apply_steps, edited_video, extract, gate_setters
 from spkrec.reporting.job import JobLog
-from spkrec.training.driver import LightningDriver, given_backgrounds
+from spkrec.training.driver import LightningDriver
+from spkrec.training.fitter import RunFitter
 from spkrec.training.progress import track
-from spkrec.training.settings import Settings
 
 
 class Run:
-    """One job's work. It never asks which model it holds."""
+    """Every rank makes one, and calls `train` and `score`. It never asks which model it holds."""
 
     def __init__(
-        self, settings: Settings, system: System, corpus: Corpus, given: System | None, log: JobLog | None
+        self, system: System, corpus: Corpus, given: Background | None, lightning: LightningDriver
     ) -> None:
-        """`given` lends its UBM. A rank that only helps to train has no `log`."""
-        device, cache = settings.trainer.device(), settings.cache
-        self.settings, self.system, self.corpus, self.log = settings, system.to(device), corpus, log
-        backgrounds = given_backgrounds(given, system) if given else {}
-        self.driver = LightningDriver(settings.trainer, device, cache, log, backgrounds)
-        self.extractor = system.extractor(cache_dir=cache, progress=functools.partial(track, "features"))
-        self.timings: dict[str, float] = {}
-        self.notes: list[str] = []
+        self.settings, self.ranks = lightning.settings, lightning.ranks
+        self.system, self.corpus, self.given = system.to(lightning.device), corpus, given
+        self.store = Store(Cache(self.settings.cache), track, self.ranks)
+        self.fitter = RunFitter(store=self.store, lightning=lightning)
         self.takes: dict[str, Takes] = {}
-        system.synthetic = corpus.synthetic
+        self.timings: dict[str, float] = {}
+        self.notes: list[str] = list(corpus.notes)
+        self.training: list[str] = []  # what was trained, on what, and what was reused
 
     @contextmanager
     def timed(self, phase: str) -> Iterator[None]:
@@ -47,87 +50,153 @@ class Run:
         yield
         self.timings[phase] = self.timings.get(phase, 0.0) + time.perf_counter() - started
 
-    def through_channel(self, rows: Sequence[Recording]) -> list[Recording]:
-        channel, seed = self.system.channel, self.settings.seed
-        noisy = ("background", "enroll", "dev", "test") if channel.noisy_enrolment else ("test",)
-        return [replace(row, seed=seed, channel=channel if row.split in noisy else None) for row in rows]
-
-    def rows(self, split: str) -> tuple[list[Recording], list[Probe]]:
-        pairs = zip(self.corpus.recordings, self.corpus.probes, strict=True)
-        probes = [probe for row, probe in pairs if row.split == split]
-        return self.through_channel(self.corpus.split(split)), probes
+    def heard(self, row: Recording) -> Recording:
+        channel = self.system.channel
+        noisy = channel.noisy_enrolment or row.split == "test"
+        return replace(row, seed=self.settings.seed, channel=channel if noisy else None)
 
     def extract(self) -> None:
         """Features of every split that is used, so that all bad files are reported before any training."""
-        system, problems = self.system, []
-        unused = {
-            "background": not system.needs("background_settings"),
-            "dev": not (system.decision.false_accept or system.decision.calibrate),
-        }
-        for split in ("enroll", "test", "background", "dev"):
-            rows, probes = self.rows(split)
+        decision, problems = self.system.decision, []
+        lent = {part.name for part in self.given.system.parts()} if self.given else set()
+        # Enrolment and tests go together, so that other seeds' splits find their shards in the cache.
+        groups: list[tuple[str, ...]] = [("enroll", "test")]
+        if any(part.fit and part.name not in lent for part in self.system.parts()):
+            groups.append(("background",))
+        if decision.false_accept or decision.calibrate:
+            groups.append(("dev",))
+        for splits in groups:
             try:
-                if split == "enroll":
-                    self.takes[split] = system.enrolment_features(rows, probes, self.extractor)
-                elif rows and not unused.get(split):
-                    self.takes[split] = system.features(rows, probes, self.extractor, split == "background")
+                self._extract_together(splits)
             except InputError as error:
                 problems += error.problems
         refuse_all(problems, "recordings")
+        self.takes["enroll"] += gate_setters(
+            self.system, list(map(self.heard, self.corpus.split("enroll"))), self.store
+        )
+
+    def _extract_together(self, splits: tuple[str, ...]) -> None:
+        listed = [
+            pair
+            for pair in zip(self.corpus.recordings, self.corpus.probes, strict=True)
+            if pair[0].split in splits
+        ]
+        if not listed:
+            return
+        rows = [self.heard(row) for row, _ in listed]
+        copied = [place for place, row in enumerate(rows) if row.split in ("enroll", "background")]
+        takes = extract(self.system, rows, [probe for _, probe in listed], self.store, copied=copied)
+        copies = range(len(rows), len(takes.rows))
+        for split in splits:
+            own = [place for place, row in enumerate(rows) if row.split == split]
+            self.takes[split] = takes.select([*own, *copies] if split != "test" else own)
 
     def train(self) -> None:
         with self.timed("features"):
             self.extract()
         with self.timed("training"):
-            self.system.train_on(self.takes["enroll"], self.takes.get("background"), self.driver)
-        if self.system.pooled and not self.settings.background:
+            background = self._background()
+            gallery = Gallery.on(replace(background, pooled=False)).add(self.takes["enroll"], self.fitter)
+        synthetic = self.corpus.synthetic or background.synthetic
+        self.gallery = replace(gallery, background=background, synthetic=synthetic)
+        self.notes += dict.fromkeys(note for learner in gallery.system.learners() for note in learner.notes())
+
+    def _background(self) -> Background:
+        pooled = self.system.learns and not self.given and "background" not in self.takes
+        takes = self.takes["enroll"] if pooled else self.takes.get("background", Takes())
+        background = Background.fit(self.system, takes, self.fitter, self.given)
+        if pooled:
             self.notes.append("there is no background split, so the background is the pooled enrolment data")
-        self.notes += dict.fromkeys(note for model in self.system.model.models() for note in model.notes())
+        count = len({take.origin for take in takes.rows})
+        split = "enrolment" if pooled else "background"
+        source = f"{count:,} {split} recordings of {len(takes.people()):,} speakers"
+        fitted = {*self.fitter.trained, *self.fitter.reused}
+        lent = [part.name for part in self.system.parts() if part.fit and part.name not in fitted]
+        for heading, names in (
+            (f"trained on {source}", self.fitter.trained),
+            (f"reused from the cache, trained on {source}", self.fitter.reused),
+            (f"taken from {self.settings.background}", lent),
+        ):
+            if names:
+                self.training.append(f"{heading}: {', '.join(names)}")
+        return replace(background, pooled=pooled)
+
+    def find_thresholds(self) -> None:
+        """The first rank's alone. A given background's thresholds stay as they are, unless there is `dev`."""
+        decision, fitter = self.gallery.system.decision, self.fitter.for_thresholds()
+        wanting = (decision.false_accept and decision.threshold() is None) or (
+            decision.calibrate and not decision.calibrated
+        )
+        if not (wanting or "dev" in self.takes):
+            return
+        with self.timed("thresholds"):
+            self.gallery = with_thresholds(
+                self.gallery, fitter, self.takes.get("background"), self.takes.get("dev")
+            )
+        if fitter.trained:
+            times = fitter.trained.count(fitter.trained[-1])
+            self.training.append(
+                f"trained {times} more times, with speakers held out, to find thresholds "
+                f"(decision.false_accept=null spares that): {', '.join(dict.fromkeys(fitter.trained))}"
+            )
+        if decision.false_accept and self.gallery.system.decision.threshold() is None:
+            self.notes.append(f"no threshold: {self.gallery.no_threshold}")
 
     def score(self) -> pl.DataFrame:
-        system, (tests, _) = self.system, self.rows("test")
-        with self.timed("thresholds"):
-            system.find_thresholds(self.takes.get("background"), self.takes.get("dev"), self.driver.unlogged)
-        if system.decision.false_accept and system.decision.threshold() is None:
-            self.notes.append(f"no threshold: {system.no_threshold}")
-        progress = functools.partial(track, "scoring")
+        if self.ranks.first:
+            self.find_thresholds()
+        tests = list(map(self.heard, self.corpus.split("test")))
         with self.timed("scoring"):
-            trials = score_trials(system, tests, self.takes["test"], self.corpus.trials, progress)
-        with self.timed("features"):
-            variants, probes = system.video_variants(tests, ("dubbed", "frozen", "shifted"))
-            takes = system.features(variants, probes, self.extractor) if variants else None
-        if takes and (claims := own_claims(system, variants)):
+            trials = score_trials(self.gallery, tests, self.takes["test"], self.store, self.corpus.trials)
+        edited = edited_video(self.system, tests)
+        if claims := own_claims(self.gallery, edited):
+            with self.timed("features"):
+                takes = extract(self.system, edited, store=self.store)
             with self.timed("scoring"):
-                derived = score_trials(system, variants, takes, claims, progress)
+                derived = score_trials(self.gallery, edited, takes, self.store, claims)
             derived = derived.with_columns(pl.col("recording") + len(tests))
             trials = pl.concat([trials, derived], how="diagonal")
         return trials
 
-    def finish(self, config: dict[str, Any], folder: Path) -> dict[str, Any]:
-        """Score the tests, write the model file and scores.csv, and return the metrics."""
-        assert self.log is not None
-        system, trials, synthetic = self.system, self.score(), self.corpus.synthetic
-        system.save(folder / MODEL_FILE, takes=False)
+    def report(
+        self, trials: pl.DataFrame, config: dict[str, Any], folder: Path, log: JobLog
+    ) -> dict[str, Any]:
+        """Write the model file and scores.csv, and return the metrics."""
+        system, synthetic = self.gallery.system, self.corpus.synthetic
+        model_files.save(replace(self.gallery, takes=None), folder / model_files.MODEL_FILE)
         marked = trials.with_columns(corpus=pl.lit("synthetic")) if synthetic else trials
         write_scores(marked, folder / "scores.csv")
         metrics = evaluate(trials, system.decision.calibrated, self.settings.p_target)
-        metrics["model_bytes"] = sum(tensor.nbytes for tensor in system.model.state_dict().values())
-        metrics |= {"synthetic": synthetic, "notes": self.notes}
-        self.log.results(config, metrics, self.timings, trials, self.settings.figures)
-        if self.settings.figures and system.entries[0][1] is not None:
-            self.show_an_alignment(self.log)
+        learnt = [*system.steps.state_dict().values(), *system.model.state_dict().values()]  # type: ignore[attr-defined]
+        metrics["model_bytes"] = sum(tensor.nbytes for tensor in learnt)
+        if (self.settings.optimizer or self.settings.scheduler) and not (
+            self.fitter.descents or self.fitter.reused
+        ):
+            self.notes.append("no stage followed a gradient, so the optimizer and scheduler had no effect")
+        notes = [*metrics.get("notes", ()), *self.notes]
+        metrics |= {"synthetic": synthetic, "notes": notes, "training": self.training}
+        log.results(config, metrics, self.timings, trials, self.settings.figures)
+        if self.settings.figures:
+            self._draw_models(log)
         return metrics
 
-    def show_an_alignment(self, log: JobLog) -> None:
-        from spkrec.reporting.password import password_figures
-
-        tests, batch = self.corpus.split("test"), self.takes["test"].batches(self.system.device)[-1]
-        rows = [
-            (i, tests[row])
-            for i, row in enumerate(batch.labels.tolist())
-            if tests[row].entry in self.system.entries
-        ]
-        for place, test in rows[-1:]:
-            one, entry = batch.select(batch.labels.new_tensor([place])), self.system.entries.index(test.entry)
-            for tag, figure in password_figures(self.system.model, one, entry, test).items():
-                log.image(tag, figure)
+    def _draw_models(self, log: JobLog) -> None:
+        """Models that have pictures of their own draw the last test of an enrolled entry."""
+        system, entries = self.gallery.system, self.gallery.entries
+        artists = [model for model in system.model.models() if model.overrides(Model.pictures)]
+        tests = [self.heard(row) for row in self.corpus.split("test") if artists and row.entry in entries]
+        if not tests:
+            return
+        own = [row for row in tests if row.identity == tests[-1].identity]
+        edits = {
+            row.edit.kind: row
+            for row in edited_video(system, own)
+            if replace(row, edit=None, name=tests[-1].name) == tests[-1]
+        }
+        examples, rate = {}, system.channel.sample_rate
+        for kind, row in {"genuine": tests[-1], **edits}.items():
+            batch = apply_steps(system, extract(system, [row])).batches(system.device)[0]
+            examples[kind] = Example(row.describe(), batch, read_audio(row, rate), rate)
+        for model in artists:
+            for tag, picture in model.pictures(examples, entries.index(tests[-1].entry)).items():
+                log.image(tag, picture)

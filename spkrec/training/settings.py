@@ -1,22 +1,27 @@
 """A job's config, checked and turned into objects before any work starts."""
 
+import difflib
 import functools
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import polars as pl
 import torch
-from hydra.utils import get_object
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
 
-from spkrec.component import Count, Fraction, Positive, build
+from spkrec.component import Count, Fraction, NonNegative, Positive
 from spkrec.errors import InputError
 from spkrec.evaluation.results import GATE_PREFIX, evaluate
 from spkrec.recognizer import System
 from spkrec.setups import system_spec
-from spkrec.training.ranks import launched_ranks, launcher
+from spkrec.training.arguments import check_arguments, stage_arguments
+from spkrec.training.hardware import Hardware
 
+Kind = TypeVar("Kind")
 Natural = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
 
@@ -24,6 +29,9 @@ class Data(msgspec.Struct, forbid_unknown_fields=True):
     layout: Literal["any", "librispeech"] = "any"
     path: str | None = None
     trials: str | None = None
+    background: str | None = None
+    min_background_seconds: NonNegative = 0.0
+    columns: str | None = None
     test_fraction: Fraction = 0.3
     allow_overlap: bool = False
     cross_chapter: bool = False
@@ -39,60 +47,31 @@ class Data(msgspec.Struct, forbid_unknown_fields=True):
             raise ValueError("data.trials needs data.path")
 
 
-class Hardware(msgspec.Struct, forbid_unknown_fields=True):
-    accelerator: Literal["auto", "cpu", "cuda", "gpu"]
-    threads: Count | None
-    devices: Count = 1
-    num_nodes: Count = 1
-
-    @property
-    def ranks(self) -> int:
-        return self.devices * self.num_nodes
-
-    @property
-    def launched(self) -> bool:
-        """Whether the ranks are running already. If not, they are spawned for each stage that they share."""
-        return self.ranks > 1 and launcher() is not None
-
-    def alone(self) -> "Hardware":
-        return Hardware(self.accelerator, self.threads)
-
-    def device(self) -> torch.device:
-        """Where to compute, once it is sure that this machine can give what is asked for."""
-        cards = torch.cuda.device_count() if self.accelerator != "cpu" and torch.cuda.is_available() else 0
-        if self.accelerator in ("cuda", "gpu") and not cards:
-            raise InputError(f"trainer.accelerator={self.accelerator}, but torch sees no GPU")
-        if 0 < cards < self.devices:
-            raise InputError(
-                f"trainer.devices={self.devices}, but torch sees {cards} GPU; see trainer.accelerator"
-            )
-        if (self.launched or self.num_nodes > 1) and launched_ranks() != self.ranks:
-            raise InputError(
-                f"trainer.devices × trainer.num_nodes is {self.ranks}, so torchrun or srun must start "
-                f"{self.ranks} processes, not {launched_ranks()}"
-            )
-        return torch.device("cuda" if cards else "cpu")
-
-
-class Augment(msgspec.Struct, forbid_unknown_fields=True):
-    snr_db: list[float]
-    telephone: bool
-
-
 class Normalization(msgspec.Struct):
     method: Literal["none", "z", "t", "s", "cohort"] | None
+
+
+Section = dict[str, Any]
 
 
 class Settings(msgspec.Struct):
     seed: Natural
     data: Data
-    trainer: Hardware
-    augment: Augment
     normalization: Normalization
-    features: dict[str, Any]
-    model: dict[str, Any]
-    channel: dict[str, Any]
-    streams: dict[str, dict[str, Any]]
+    features: Section
+    streams: dict[str, Section]
+    steps: dict[str, Section | None]
+    model: Section
+    network: Section
+    loss: Section
+    channel: Section
+    augment: Section
+    decision: Section
+    trainer: Section
+    logger: dict[str, Section | None]
+    callbacks: dict[str, Section | None]
+    optimizer: Section
+    scheduler: Section
     cache_dir: str
     background: str | None
     metric: str
@@ -107,15 +86,25 @@ class Settings(msgspec.Struct):
     def cache(self) -> Path:
         return Path(self.cache_dir).expanduser()
 
+    @property
+    def hardware(self) -> Hardware:
+        return _converted(self.trainer, Hardware, "trainer.")
+
+    @property
+    def steers_passes(self) -> bool:
+        """Whether it changes how a stage without minibatches trains, so that a plain loop will not do."""
+        return bool(self.optimizer or self.scheduler or stage_arguments(self.trainer, by_gradient=False))
+
     def check_machine(self, skip: Sequence[str]) -> None:
         """Refuse what would fail every job here. A fault in a key to `skip` costs only some jobs."""
-        paths = {"data.trials": self.data.trials, "background": self.background}
+        paths = {"data.trials": self.data.trials, "data.background": self.data.background}
+        paths |= {"background": self.background}
         paths |= {"data.path": self.data.path} if self.data.layout == "any" and "data" not in skip else {}
         for key, path in paths.items():
             if path and key not in skip and not Path(path).expanduser().exists():
                 raise InputError(f"{key}={path}: there is no such file or folder")
         if not any(key.startswith("trainer") for key in skip):
-            self.trainer.device()
+            self.hardware.check()
 
 
 @functools.cache
@@ -124,19 +113,45 @@ def _metric_names() -> list[str]:
     return [*(name for name in metrics if not name.endswith("_interval")), "model_bytes"]
 
 
-def _find(name: str) -> Any:
+def _converted(values: dict[str, Any], kind: type[Kind], section: str = "") -> Kind:
     try:
-        return get_object(name)
-    except (ImportError, ValueError) as error:
-        raise InputError(f"_target_ {name} cannot be imported: {error.__cause__ or error}") from error
-
-
-def prepare(config: dict[str, Any]) -> tuple[Settings, System]:
-    """Raises an InputError of one line if the config is impossible."""
-    try:
-        settings = msgspec.convert(config, Settings)
+        return msgspec.convert(values, kind)
     except msgspec.ValidationError as error:
         cause, _, key = str(error).rstrip("`").partition(" - at `$.")
-        raise InputError(f"{key}: {cause[0].lower()}{cause[1:]}" if key else str(error)) from error
+        raise InputError(f"{section}{key}: {cause[0].lower()}{cause[1:]}" if key else str(error)) from error
+
+
+def instantiated(spec: Section, **more: Any) -> Any:
+    """Hydra's `instantiate`, with the cause of a failure in one line."""
+    try:
+        return instantiate(spec, _convert_="all", **more)
+    except InstantiationException as error:
+        cause = error.__cause__
+        if isinstance(cause, InputError):
+            raise cause from None
+        named = re.search(r"target '(.*?)'", str(error))
+        target = named[1] if named else "a _target_"
+        action = "imported" if isinstance(cause, ImportError) else "made"
+        detail = str(cause.__cause__ if isinstance(cause, ImportError) and cause.__cause__ else cause)
+        raise InputError(f"{target} cannot be {action}: {detail.splitlines()[0]}") from error
+
+
+def _refuse_unused(config: dict[str, Any], settings: Settings) -> None:
+    """A setting that nothing reads is a typing mistake, and would let a sweep compare equal jobs."""
+    for key in config.keys() - Settings.__struct_fields__:
+        close = difflib.get_close_matches(key, Settings.__struct_fields__, 1, cutoff=0.75)
+        if close:  # any other is the user's own, such as a note, or a value that others interpolate
+            raise InputError(f"there is no setting {key}; did you mean {close[0]}?")
+    for key in ("network", "loss"):
+        users = [*filter(None, settings.steps.values()), settings.model]
+        if config[key] and not any(user.get(key) == config[key] for user in users):
+            raise InputError(f"{key} is set, but no step uses it; add steps=network")
+
+
+def prepare(config: dict[str, Any], make: Callable[[Section], Any] = instantiated) -> tuple[Settings, System]:
+    """Raises an InputError of one line if the config is impossible."""
+    settings = _converted(config, Settings)
+    _refuse_unused(config, settings)
+    check_arguments(settings.trainer)
     torch.manual_seed(settings.seed)  # for users' own modules
-    return settings, build(system_spec(config), _find)
+    return settings, make(system_spec(config))

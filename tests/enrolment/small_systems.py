@@ -4,9 +4,10 @@ from collections import defaultdict
 
 import torch
 
-from spkrec import Recognizer, models
+from spkrec import Recognizer, models, steps
 from spkrec.features import LSP, MFCC, Motion
 from spkrec.recognizer import System
+from spkrec.recognizer.streams import apply_steps, extract
 from spkrec.scoring import Normalized
 
 
@@ -23,15 +24,15 @@ SPEAKER_MODELS = {
     "gmm": lambda: models.SpeakerGMM(components=4, iterations=3),
     "gmm_ubm": ubm,
     "mlp": lambda: models.MLP(hidden=8, codes=8, epochs=12, batch_size=64),
-    "gmm_mlp": lambda: models.GMMMLP(components=8, hidden=8, epochs=12, batch_size=64, single_network=True),
+    "gmm_mlp": lambda: models.GMMMLP(components=32, iterations=3, epochs=40, single_network=True),
     "pnn": lambda: models.PNN(codes=8),
     "dtw": models.DTW,
     "hmm": lambda: models.HMM(states=2, components=2, iterations=2),
-    "anchor": lambda: models.Anchor(components=8, iterations=3),
-    "supervector": lambda: models.Supervector(components=8, iterations=3, coarse=6),
+    "anchor": models.Cosine,
+    "supervector": models.Cosine,
     "cosine": models.Cosine,
-    "projected": lambda: models.Projected(model=ubm(), components=4, epochs=1),
-    "compensated": lambda: models.Compensated(model=ubm()),
+    "projected": ubm,
+    "compensated": ubm,
     "normalized_fusion": lambda: Normalized(model=models.Fusion(members=[ubm(), ubm(stream="lsp")])),
 }
 PASSWORD_MODELS = {
@@ -39,6 +40,12 @@ PASSWORD_MODELS = {
     "password_video": lambda: password(up_to="synchrony", sync_values=6),
 }
 MODELS = SPEAKER_MODELS | PASSWORD_MODELS
+STEPS = {
+    "anchor": lambda: steps.Anchor(components=8, iterations=3),
+    "supervector": lambda: steps.Supervector(components=8, iterations=3, coarse=6),
+    "projected": lambda: steps.Projection(components=4, epochs=1),
+    "compensated": lambda: steps.Compensation(components=8),
+}
 
 
 def small(kind, hop_seconds=0.01):
@@ -48,7 +55,13 @@ def small(kind, hop_seconds=0.01):
         front_ends["lsp"] = LSP(order=6, hop_seconds=hop_seconds)
     if kind == "password_video":
         front_ends["motion"] = Motion()
-    return Recognizer(System(front_ends=front_ends, model=MODELS[kind]()))
+    before = {kind: STEPS[kind]()} if kind in STEPS else {}
+    return Recognizer(System(front_ends=front_ends, steps=before, model=MODELS[kind]()))
+
+
+def batches_of(system, rows):
+    """What the system's model is shown of these recordings."""
+    return apply_steps(system, extract(system, rows)).batches(system.device)
 
 
 def takes_of(corpus, split, *speakers):

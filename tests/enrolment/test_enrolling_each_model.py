@@ -9,6 +9,7 @@ from small_systems import (
     MODELS,
     PASSWORD_MODELS,
     SPEAKER_MODELS,
+    batches_of,
     same_tensors,
     small,
     takes_of,
@@ -46,7 +47,7 @@ def test_a_model_file_is_enrolled_extended_reduced_and_exported(kind, speech, tm
     recognizer.remove("voice03")
     recognizer.save(path)
     assert b"voice03" not in path.read_bytes()
-    assert {take.speaker for take in recognizer.system.takes.rows} == set(tests) - {"voice03"}
+    assert {take.speaker for take in recognizer.gallery.takes.rows} == set(tests) - {"voice03"}
 
 
 @pytest.mark.parametrize("kind", SPEAKER_MODELS)
@@ -55,7 +56,7 @@ def test_a_removed_speaker_leaves_the_model_as_if_never_enrolled(kind, speech):
     removed = copy.deepcopy(never)
     removed.enroll(takes_of(speech, "enroll", "voice05"))
     removed.remove("voice05")
-    assert same_tensors(removed.system.model, never.system.model)
+    assert same_tensors(removed.system, never.system)
 
 
 @pytest.mark.parametrize("kind", SPEAKER_MODELS)
@@ -68,7 +69,7 @@ def test_starting_from_a_run_keeps_nothing_of_its_speakers(kind, speech, tmp_pat
         )
         enrolled(kind, manifest).save(tmp_path / "model.safetensors", compact=True)
         starts.append(Recognizer.from_run(tmp_path))
-    assert starts[0].entries == [] and same_tensors(*(start.system.model for start in starts))
+    assert starts[0].entries == [] and same_tensors(*(start.system for start in starts))
     starts[0].enroll(takes_of(speech, "enroll", *voices(6, 7)))
     assert starts[0].system.model.size == 2
 
@@ -89,7 +90,7 @@ def trained(request, speech, filmed):
     """A model, a batch of tests, and their scores."""
     corpus = filmed if request.param in PASSWORD_MODELS else speech
     system = enrolled(request.param, takes_of(corpus, "enroll", *voices(1, 2, 3, 4))).system
-    batch = system.features(corpus.split("test")[:4]).batches(system.device)[0]
+    batch = batches_of(system, corpus.split("test")[:4])[0]
     expected = system.model(batch)
     assert expected.valid.all()
     return system, batch, expected.value

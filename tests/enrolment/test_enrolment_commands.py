@@ -201,7 +201,7 @@ def test_export_writes_a_smaller_file_that_can_still_grow(spkrec, model_file, ge
 
 
 def test_a_manifests_test_rows_are_not_enrolled(recognizer, speech):
-    assert len({take.origin for take in recognizer.system.takes.rows}) == len(speech.split("enroll"))
+    assert len({take.origin for take in recognizer.gallery.takes.rows}) == len(speech.split("enroll"))
 
 
 def test_commands_import_only_what_they_need(model_file, genuine):

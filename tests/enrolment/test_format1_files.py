@@ -1,34 +1,72 @@
-"""Files of format 1 must keep opening, and keep their scores."""
+"""Files of format 1 must keep opening, keep their scores, and still gain and lose speakers.
+
+The files in format1/ were written by the first release, from the synthetic corpus. They stand for files that
+users hold, so they are never written again.
+"""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
-from make_format1 import FOLDER, answers, take_for
-from small_systems import MODELS
+from small_systems import takes_of
 
-from spkrec import Recognizer, models, storage
+from spkrec import InputError, Recognizer, storage
+
+FOLDER = Path(__file__).with_name("format1")
+KINDS = sorted(path.stem for path in FOLDER.glob("*.safetensors"))
 
 
-@pytest.mark.parametrize("kind", MODELS)
-def test_a_stored_file_opens_whole_and_scores_the_same(kind, tmp_path):
+def take_for(kind):
+    return FOLDER / ("password.mp4" if kind.startswith("password") else "speech.flac")
+
+
+def assert_answers_as_stored(recognizer, kind):
+    expected = json.loads((FOLDER / f"{kind}.json").read_text())
+    matches = [recognizer.verify(take_for(kind), *entry) for entry in expected["entries"]]
+    found = {
+        "scores": [match.score for match in matches],
+        "parts": [value for match in matches for _, value in sorted(match.parts.items())],
+        "threshold": matches[0].threshold,
+    }
+    assert None not in found["scores"]
+    slack = 0.03 if kind == "pnn" else 2e-3  # on another processor, one of a PNN's votes may go elsewhere
+    for name, values in found.items():
+        assert values == (expected[name] and pytest.approx(expected[name], rel=slack, abs=slack))
+    return expected["entries"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_stored_file_opens_whole_and_scores_the_same_in_either_format(kind, tmp_path):
     path = FOLDER / f"{kind}.safetensors"
     Recognizer.load(path).save(tmp_path / "again")
-    torch.testing.assert_close(storage.read_model(tmp_path / "again")[1], storage.read_model(path)[1])
-    found, expected = answers(kind), json.loads(path.with_suffix(".json").read_text())
-    assert found["entries"] == expected.pop("entries") and None not in found["scores"]
-    slack = 0.03 if kind == "pnn" else 2e-3  # on another processor, one of a PNN's votes may go elsewhere
-    for name, values in expected.items():
-        assert found[name] == (values and pytest.approx(values, rel=slack, abs=slack))
+    for recognizer in Recognizer.load(path), Recognizer.load(tmp_path / "again"):
+        assert assert_answers_as_stored(recognizer, kind) == [list(entry) for entry in recognizer.entries]
+    (old_format, _, old), (new_format, _, new) = (
+        storage.read_model(path),
+        storage.read_model(tmp_path / "again"),
+    )
+    assert (old_format, new_format) == (1, 2)
+    for name, tensor in old.items():
+        if not (kind.startswith("nested") and "_values" in name):
+            assert any(tensor.shape == kept.shape and torch.equal(tensor, kept) for kept in new.values()), (
+                name
+            )
 
 
-def test_a_stored_file_can_still_be_edited():
-    recognizer = Recognizer.load(FOLDER / "vq.safetensors")
-    recognizer.enroll({"new": take_for("vq")})
-    recognizer.remove("voice02")
-    assert recognizer.system.synthetic and recognizer.identify(take_for("vq"))[0].speaker == "new"
+@pytest.mark.parametrize("kind", ["vq", "gmm", "hmm", "nested", "nested_compact"])
+def test_a_stored_file_gains_and_loses_a_speaker_and_the_others_keep_their_scores(kind, speech):
+    recognizer = Recognizer.load(FOLDER / f"{kind}.safetensors")
+    before = [recognizer.verify(take_for(kind), *entry).score for entry in recognizer.entries]
+    takes = takes_of(speech, "background")["background16"]
+    recognizer.enroll({"new": takes[:4]})
+    assert recognizer.verify(takes[4], "new").score > recognizer.verify(take_for(kind), "new").score
+    recognizer.remove("voice01")
+    recognizer.remove("new")
+    after = [recognizer.verify(take_for(kind), *entry).score for entry in recognizer.entries]
+    assert recognizer.gallery.synthetic and after == pytest.approx(before[1:], abs=1e-4)
 
 
-def test_every_shipped_model_has_a_stored_file():
-    stored = {type(part).__name__ for make in MODELS.values() for part in make().models()}
-    assert set(models.__all__) - stored == {"GMM", "Model"}
+def test_a_stored_pooled_file_without_its_takes_still_says_what_it_needs():
+    with pytest.raises(InputError, match="no enrolment features"):
+        Recognizer.load(FOLDER / "compensated.safetensors").remove("voice01")

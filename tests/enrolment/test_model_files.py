@@ -81,7 +81,7 @@ def rewritten(change):
     """Damage that comes with a correct checksum."""
 
     def damage(path):
-        description, tensors = storage.read_model(path)
+        _, description, tensors = storage.read_model(path)
         change(description)
         storage.write_model(path, description, tensors)
 
@@ -97,7 +97,7 @@ DAMAGE = {
     "cut off": (edited(lambda data: data[:-100]), "damaged"),
     "one bit": (edited(lambda data: data[:-1] + bytes([data[-1] ^ 1])), "checksum"),
     "renamed speaker": (edited(lambda data: data.replace(b"voice01", b"voice09")), "checksum"),
-    "newer": (edited(lambda data: data.replace(b'format":"1"', b'format":"2"')), "upgrade spkrec"),
+    "newer": (edited(lambda data: data.replace(b'format":"2"', b'format":"3"')), "upgrade spkrec"),
     "pickle": (lambda path: torch.save({"weight": torch.ones(2)}, path), "not a spkrec model"),
     "foreign": (lambda path: save_file({"weight": torch.ones(2)}, path), "not a spkrec model"),
     "a function": (rewritten(lambda d: d["spec"].update(_target_="builtins.print")), "not a known component"),

@@ -135,7 +135,7 @@ def test_removing_everyone_leaves_an_empty_file_that_can_start_again(speech, gen
         recognizer.remove(name)
     recognizer.save(tmp_path / "model")
     recognizer = Recognizer.load(tmp_path / "model")
-    assert not recognizer.system.state_dict() and not recognizer.system.takes.rows
+    assert not recognizer.system.state_dict() and not recognizer.gallery.takes.rows
     with pytest.raises(InputError, match="nobody is enrolled"):
         recognizer.identify(genuine)
     recognizer.enroll(takes_of(speech, "enroll", "voice01"))

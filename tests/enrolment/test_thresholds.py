@@ -3,12 +3,13 @@
 import pytest
 import soundfile
 import torch
-from small_systems import small, takes_of, voices, write_manifest
+from small_systems import batches_of, small, takes_of, voices, write_manifest
 
 from spkrec import InputError, Recognizer
 from spkrec.batch import Scores
 from spkrec.data.synthetic import load_synthetic
 from spkrec.models import GMMUBM
+from spkrec.models.base import Gate
 from spkrec.scoring import Decision
 from spkrec.scoring.decision import Evidence
 
@@ -43,7 +44,9 @@ def test_no_rate_is_stated_that_the_trials_cannot_show():
 
 def test_a_gate_without_a_threshold_passes_nothing():
     scores = Scores.of(torch.tensor([99.0, 99.0]), sync_score=torch.tensor([99.0, torch.nan]))
-    assert fitted(torch.randn(400)).accepts(scores).tolist() == [False, True]
+    decision = fitted(torch.randn(400))
+    decision.gates = [Gate("sync_score", ("dubbed",), 0.05, "")]
+    assert decision.accepts(scores).tolist() == [False, True]
 
 
 @pytest.mark.parametrize(("size", "genuine_share"), [(10, 0.05), (24, 0.2)])
@@ -56,9 +59,7 @@ def test_the_stated_rate_holds_on_strangers(size, genuine_share, speech, shared)
     names, recognizer = voices(*range(1, size + 1)), small("normalized_fusion")
     recognizer.enroll(takes_of(crowd, "enroll", *names))
     system = recognizer.system
-    strangers = Scores.concatenate(
-        [system.model(b) for b in system.features(speech.recordings).batches(system.device)]
-    )
+    strangers = Scores.concatenate([system.model(b) for b in batches_of(system, speech.recordings)])
     assert system.decision.threshold() is not None
     assert system.decision.accepts(strangers).double().mean() <= 0.02  # 1 %, and room for chance
     assert system.decision.accepts(strangers, size).any(1).double().mean() <= 0.04
@@ -76,7 +77,7 @@ def test_a_few_speakers_move_a_given_threshold_up_but_never_down():
 
 
 def test_neither_a_take_nor_its_noisy_copy_trains_the_model_that_it_calibrates(speech, monkeypatch):
-    trained, overlaps = {}, []
+    trained, overlaps = set(), []
 
     def watch(name, record):
         method = getattr(GMMUBM, name)
@@ -87,11 +88,11 @@ def test_neither_a_take_nor_its_noisy_copy_trains_the_model_that_it_calibrates(s
     def people(batches):
         return {person for batch in batches for person in batch.speakers.tolist()}
 
-    watch("fit_background", lambda model, data: trained.update({id(model): people(data)}))
-    watch("enroll", lambda model, data: trained[id(model)].update(people(data)))
-    watch("score_pairs", lambda model, batch: overlaps.append(people([batch]) & trained[id(model)]))
+    watch("fit_background", lambda model, data: trained.clear() or trained.update(people(data)))
+    watch("enroll", lambda model, data: trained.update(people(data)))
+    watch("score_pairs", lambda model, batch: overlaps.append(people([batch]) & trained))
     recognizer = small("gmm_ubm")
-    recognizer.system.noisy_copies = [20.0]
+    recognizer.system.augment.snr_db = [20.0]
     recognizer.enroll(takes_of(speech, "enroll"))
     assert overlaps and not any(overlaps) and recognizer.system.decision.threshold() is not None
 
@@ -139,7 +140,8 @@ def test_a_speaker_who_is_in_the_cohort_too_cannot_be_half_removed(speech, tmp_p
     recognizer.enroll(manifest)
     with pytest.raises(InputError, match="in the background too"):
         recognizer.remove("voice01")
-    assert not recognizer.system.without_speakers().state_dict()
+    recognizer.save(tmp_path / "model")
+    assert not Recognizer.from_run(tmp_path / "model").system.state_dict()
 
 
 def test_a_new_environment_withdraws_the_threshold(speech, genuine):

@@ -23,9 +23,6 @@ MODELS = {
     "map_all": lambda: ubm(map_variances=True, map_weights=True, scoring="exact"),
     "mllr": lambda: ubm(adaptation="mllr", scoring="linear"),
     "liamap": lambda: ubm(adaptation="liamap"),
-    "anchors": lambda: models.Anchor(components=4),
-    "eigenvoices": lambda: models.Anchor(components=4, space="eigenvoices"),
-    "supervector": lambda: models.Supervector(components=4, coarse=3),
     "pnn": lambda: models.PNN(codes=8),
     "pnn_frames": lambda: models.PNN(codes=None, max_seconds=2, output="log_posterior"),
     "dtw": models.DTW,
@@ -35,8 +32,7 @@ MODELS = {
     "mlp_single": lambda: models.MLP(single_network=True, layers=2, batch_size=64, epochs=40),
     "gmm_mlp": lambda: models.GMMMLP(components=8, batch_size=64, epochs=40),
     "fusion": lambda: models.Fusion(members=[Normalized(model=models.VQ(codes=4)), Normalized(model=ubm())]),
-    "compensated": lambda: models.Compensated(model=ubm(), components=4),
-    "projected": lambda: models.Projected(model=ubm(), components=4, epochs=2),
+    "symmetric": lambda: Normalized(model=ubm(), symmetric=True, top=10),
 }
 
 
@@ -71,6 +67,9 @@ def test_it_identifies_and_scores_each_trial_by_itself(trained, speech, device):
     unheard = trained(Batch.of(stream.values, stream.lengths * (tests.labels != 0)))
     assert torch.equal(unheard.valid.all(1), tests.labels != 0)
     assert (unheard.value[tests.labels == 0] == -torch.inf).all()
+
+    same(trained.with_rows({}).with_rows(trained.rows())(tests).value, scores.value)
+    assert trained.with_rows({}).size == 0 and trained.size == 5
 
     if not any(model.joint for model in trained.models()):
         trained.keep(torch.tensor([3, 1], device=device))

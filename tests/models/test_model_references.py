@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 import torch
 from hmmlearn.hmm import GMMHMM
-from scipy.linalg import block_diag, sqrtm
 from scipy.spatial.distance import cdist
-from scipy.special import logsumexp, softmax
-from scipy.stats import norm
+from scipy.special import logsumexp
 from sklearn.neighbors import KernelDensity
 
 from spkrec import models
@@ -103,62 +101,6 @@ def test_the_ubm_follows_an_environment_and_the_entries_stay(speech, adaptation)
     assert (model(tests).value.argmax(1) == tests.labels).float().mean() >= 0.85
 
 
-def test_compensation_removes_a_channel_offset(speech):
-    model = models.Compensated(model=models.VQ(codes=4), components=4, strength=1.0)
-    model.fit_background([speech(range(10, 40))])
-    model.enroll([speech(range(4))])
-    tests = speech(range(4))
-    torch.testing.assert_close(model(moved(tests, 0.6)).value, model(tests).value, atol=0.01, rtol=0)
-
-
-def test_supervectors_follow_their_definition(speech):
-    def doubled(batch):
-        return batch.map(lambda s: s._replace(values=torch.cat([s.values, s.values.cos()], 2)))
-
-    def frames_of(batch):
-        values, lengths, _ = batch.streams["audio"]
-        return [row[:length].double().numpy() for row, length in zip(values, lengths, strict=True)]
-
-    background, takes, tests = (doubled(speech(r, takes=1)) for r in (range(10, 40), range(3), range(3)))
-    model, coarse = models.Supervector(components=4, coarse=2, deltas=1, temperature=3.0), [0, 1, 5, 6]
-    model.fit_background([background])
-    model.enroll([takes])
-    sounds = models.GMMUBM(components=4)
-    sounds.fit_background([background.map(lambda s: s._replace(values=s.values[..., coarse]))])
-    weights, means, variances = (part.double().numpy() for part in vars(sounds.ubm).values())
-
-    def shares(x):
-        densities = norm.logpdf(x[:, None, coarse], means, variances**0.5).sum(2)
-        return softmax((np.log(weights) + densities) / 3.0, axis=1).T
-
-    everyone = np.concatenate(frames_of(background))
-    counts = shares(everyone).sum(1)
-    centres = shares(everyone) @ everyone / counts[:, None]
-    scatters = [
-        n * np.cov(everyone.T, aweights=p, bias=True) for n, p in zip(counts, shares(everyone), strict=True)
-    ]
-    pooled = sum(scatters) / counts.sum()
-    covariances = block_diag(*((s + 100 * pooled) / (n + 100) for s, n in zip(scatters, counts, strict=True)))
-
-    def offsets(x):
-        n = shares(x).sum(1, keepdims=True)
-        return ((shares(x) @ x - n * centres) / (n + 4)).ravel()
-
-    whiten = np.linalg.inv(sqrtm(covariances))
-    tested, enrolled = (np.array([whiten @ offsets(x) for x in frames_of(b)]) for b in (tests, takes))
-    np.testing.assert_allclose(model(tests).value, 1 - cdist(tested, enrolled, "cosine"), atol=1e-3)
-
-
-def test_the_projection_lowers_its_loss_by_gradient(speech):
-    model, curves = models.Projected(model=models.GMMUBM(components=2), components=2, epochs=15), {}
-    background = speech(range(10, 40), takes=1)
-    shuffled = torch.rand(30, 120).masked_fill(background.streams["audio"].values[..., 0] == 0, 2).argsort(1)
-    background = background.map(lambda s: s._replace(values=s.values[torch.arange(30)[:, None], shuffled]))
-    model.fit_background([background], recorded(curves))
-    assert curves["projection"][-1]["loss"] < curves["projection"][0]["loss"]
-    assert not torch.allclose(model.background["projection"], torch.eye(5), atol=1e-3)
-
-
 @pytest.mark.parametrize("top", [None, 4])
 @pytest.mark.parametrize("method", ["z", "t", "s", "cohort"])
 def test_normalisation_follows_its_formula_and_leaves_out_the_claimed_speaker(speech, method, top):
@@ -185,6 +127,21 @@ def test_normalisation_follows_its_formula_and_leaves_out_the_claimed_speaker(sp
             method
         ]
     np.testing.assert_allclose(model(tests).value, expected, atol=1e-3)
+
+
+def test_symmetric_normalisation_measures_an_entry_by_its_takes_and_keeps_no_frames(speech):
+    background, takes, tests = speech(range(10), takes=1), speech([20, 21]), speech([20, 22])
+    model, plain, cohort = (
+        Normalized(model=models.VQ(codes=4), method="z", symmetric=True),
+        *(models.VQ(codes=4) for _ in range(2)),
+    )
+    model.fit_background([background])
+    for one, data in ((model, takes), (plain, takes), (cohort, background)):
+        one.enroll([data])
+    by_take = cohort(takes).value.view(2, 2, 10)  # (take, entry, cohort)
+    expected = (plain(tests).value - by_take.mean((0, 2))) / by_take.std(2, correction=0).mean(0)
+    np.testing.assert_allclose(model(tests).value, expected, atol=1e-3)
+    assert sum(tensor.numel() for tensor in model.background.tensors().values()) == 10 + 10 * 4 * 5
 
 
 def test_cosine_compares_directions():

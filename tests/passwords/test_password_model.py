@@ -8,15 +8,16 @@ import torch.nn.functional as F
 
 from spkrec.batch import Batch, Stream
 from spkrec.component import build
+from spkrec.data.audio import read_audio
 from spkrec.data.variants import video_variants
 from spkrec.data.video import read_video
 from spkrec.errors import InputError
 from spkrec.features import Motion
-from spkrec.models import GMM, VQ, Password
+from spkrec.models import GMM, Password
+from spkrec.models.base import Example
 from spkrec.models.password_levels import mixtures_of, rows_of, transition_tables
 from spkrec.models.synchrony import STILL
 from spkrec.models.video_states import spanning_pairs
-from spkrec.reporting.password import password_figures
 from spkrec.reporting.pictures import as_picture
 
 SMALL = {"components": 16, "iterations": 4, "states": 8, "gaussians": 4, "video_states": 4}
@@ -256,10 +257,14 @@ def test_a_noisy_photograph_in_a_moving_hand_is_still(rich, splits, talking_face
 
 def test_figures(compact, splits, talking_faces):
     take = talking_faces.split("test")[0]
-    figures = password_figures(compact, splits[2], 0, take)
+
+    def pictures(batch):
+        example = Example("$take^$", batch.select(torch.tensor([0])), read_audio(take, 16000), 16000)
+        return compact.pictures({"genuine": example}, 0)
+
+    figures = pictures(splits[2])
     assert set(figures) == {"alignment", "motion", "tables"}
     drawn = figures["alignment"].axes[1].lines[0].get_ydata()
     assert (drawn[0], drawn[-1]) == (1, 8)
     assert all(as_picture(figure).width > 500 for figure in figures.values())
-    assert set(password_figures(compact, without_video(splits[2]), 0, take)) == {"alignment", "tables"}
-    assert password_figures(VQ(), splits[2], 0, take) == {}
+    assert set(pictures(without_video(splits[2]))) == {"alignment", "tables"}

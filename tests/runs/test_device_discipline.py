@@ -16,7 +16,7 @@ from spkrec.cli import main
 from spkrec.data import extraction
 from spkrec.models.stages import plain_loop
 from spkrec.training import driver
-from spkrec.training.settings import Hardware
+from spkrec.training.hardware import Hardware
 
 CUDA, CPU = torch.device("cuda"), torch.device("cpu")
 PROPERTIES = {torch.Tensor.device: (CPU, CUDA), torch.Tensor.is_cpu: (True, False)}
@@ -40,7 +40,7 @@ class PretendedGPU(TorchFunctionMode):
         inputs = tensors((args, kwargs))
         named = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.device)]
         target = any(map(on_gpu, inputs))
-        if named or name == "cpu":
+        if named or name == "cpu" or any(leaf == "cpu" for leaf in args if isinstance(leaf, str)):
             target = CUDA in named
         elif name in ("to", "type_as"):
             target = on_gpu(inputs[-1])
@@ -59,9 +59,8 @@ class PretendedGPU(TorchFunctionMode):
         return result
 
 
-def without_lightning(stage, data, *_):
+def without_lightning(self, title, stage, data, resumption):
     plain_loop(stage, data)
-    return []
 
 
 def test_the_pretence_notices_a_stray_tensor():
@@ -90,8 +89,8 @@ def test_a_run_keeps_to_its_device_and_gives_the_cpus_scores(setup, tmp_path, mo
     corpus += "" if "calibrate" in setup else " decision.false_accept=null"
     arguments = ["run", *setup.split(), *corpus.split(), f"cache_dir={tmp_path / 'cache'}"]
     assert main([*arguments, "trainer.accelerator=cpu", f"hydra.run.dir={tmp_path / 'cpu'}"]) == 0
-    monkeypatch.setattr(Hardware, "device", lambda _: CUDA)
-    monkeypatch.setattr(driver, "fit", without_lightning)
+    monkeypatch.setattr(Hardware, "local_devices", lambda *_: [CUDA])
+    monkeypatch.setattr(driver.LightningDriver, "run", without_lightning)
     monkeypatch.setattr(
         extraction, "_in_parallel", lambda f, *columns: list(map(f, *columns))
     )  # modes are per thread

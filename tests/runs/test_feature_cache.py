@@ -8,7 +8,7 @@ import pytest
 import soundfile
 import torch
 
-from spkrec.data import cache, extraction
+from spkrec.data import cache, extraction, store
 from spkrec.data.corpus import load_corpus
 from spkrec.data.extraction import Extractor
 from spkrec.features import MFCC
@@ -22,7 +22,9 @@ def features(manifest, tmp_path):
 
     def extract(cached=True):
         corpus = load_corpus(manifest.path, seed=0)
-        extractor = Extractor({"audio": MFCC()}, CPU, tmp_path / "cache" if cached else None)
+        extractor = Extractor(
+            {"audio": MFCC()}, CPU, store.Store(cache.Cache(tmp_path / "cache") if cached else None)
+        )
         batches = extractor(corpus.recordings[:4], corpus.probes[:4]).batches(CPU)
         return torch.cat([batch.streams["audio"].values.flatten() for batch in batches])
 
@@ -38,6 +40,13 @@ def test_other_models_and_seeds_share_features_and_other_front_ends_do_not(run, 
     assert len(heard) == 24
 
 
+def test_three_seeds_on_a_folder_decode_each_file_once(run, manifest, calls):
+    manifest.path.unlink()
+    heard = calls(extraction, "read_audio")
+    jobs = run("-m", f"data.path={manifest.folder}", "seed=0,1,2").jobs
+    assert len(heard) == len(manifest.rows) and len({tuple(job.scores["path"]) for job in jobs}) == 3
+
+
 def test_an_edit_that_keeps_the_size_and_date_gives_fresh_features(features, manifest):
     path = manifest.folder / manifest.rows[0]["path"]
     samples, rate = soundfile.read(path)
@@ -50,14 +59,13 @@ def test_an_edit_that_keeps_the_size_and_date_gives_fresh_features(features, man
 
 
 def test_two_jobs_fill_the_cache_at_once(features, monkeypatch, tmp_path):
-    save, both = cache.save_file, threading.Barrier(2, timeout=60)
+    save, both = cache.save, threading.Barrier(2, timeout=60)
 
     def save_together(*args):
         both.wait()
-        save(*args)
-        both.wait()
+        return save(*args)
 
-    monkeypatch.setattr(cache, "save_file", save_together)
+    monkeypatch.setattr(cache, "save", save_together)
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(features, [True, True]))
     assert all(torch.equal(result, features(cached=False)) for result in [*results, features()])
@@ -65,23 +73,25 @@ def test_two_jobs_fill_the_cache_at_once(features, monkeypatch, tmp_path):
 
 
 def test_a_job_killed_while_writing_leaves_nothing_that_is_read(features, monkeypatch, tmp_path):
-    def dying(tensors, path):
-        path.write_bytes(b"half")
+    def dying(*_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patches, pytest.raises(KeyboardInterrupt):
-        patches.setattr(cache, "save_file", dying)
+        patches.setattr(cache, "save", dying)
         features()
     assert not list(tmp_path.glob("cache/features/*.safetensors"))
     assert torch.equal(features(), features(cached=False))
 
 
+@pytest.mark.parametrize("zeroed", [False, True])
 @pytest.mark.parametrize("kept", [0, 0.5])
-def test_a_cut_off_file_is_computed_again(features, tmp_path, kept):
+def test_a_file_that_is_cut_off_or_partly_zeroed_is_computed_again(features, tmp_path, kept, zeroed):
     whole = features().clone()
     (path,) = tmp_path.glob("cache/features/*")
     size = path.stat().st_size
     os.truncate(path, int(size * kept))
+    if zeroed:
+        os.truncate(path, size)
     assert torch.equal(features(), whole) and path.stat().st_size == size
 
 
@@ -89,8 +99,8 @@ def test_streaming_small_shards_from_disk_gives_the_same_scores(run, monkeypatch
     words = "model=gmm_ubm", "model.components=4", "model.iterations=2"
     resident = run(*words).scores
     monkeypatch.setattr(extraction, "SHARD_SECONDS", 5)
-    monkeypatch.setattr(extraction, "RESIDENT_BYTES", 0)
-    reads = calls(cache, "read_streams")
-    streamed = run(*words, into="streamed").scores
-    assert len(reads) > len({paths["audio"] for (paths,) in reads}) > 3
+    monkeypatch.setattr(store, "RESIDENT_BYTES", 0)
+    reads = calls(cache.Cache, "reread")
+    streamed = run(*words, "cache_dir=other", into="streamed").scores
+    assert len(reads) > len({key for _, _, key in reads}) > 3
     assert streamed["score"].to_list() == pytest.approx(resident["score"].to_list(), abs=1e-3)

@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from spkrec.cli import main
 from spkrec.cli.composition import register_experiments
 from spkrec.cli.overrides import check, plain, resolved
-from spkrec.setups import CONFIGS, EXPERIMENTS, experiment_config
+from spkrec.setups import CONFIGS, EXPERIMENTS, experiment_config, system_spec
 from spkrec.training.settings import Data, prepare
 
 EXPERIMENT_NAMES = sorted(path.stem for path in EXPERIMENTS.glob("*.yaml"))
@@ -40,10 +40,14 @@ def test_every_job_of_an_experiment_builds(name):
         assert experiment_config(name) == resolved(composed(f"experiment={name}"))
 
 
+def default_of(field):
+    return field.default_factory() if callable(field.default_factory) else field.default
+
+
 def differences(spec):
     """The settings of a component's config that are not its class's defaults."""
     kind = get_class(spec["_target_"])
-    defaults = {field.name: field.default for field in dataclasses.fields(kind)}
+    defaults = {field.name: default_of(field) for field in dataclasses.fields(kind)}
     given = {key: value for key, value in spec.items() if "_target_" not in f"{key} {value}"}
     return {key: value for key, value in given.items() if json.dumps(value) != json.dumps(defaults[key])}
 
@@ -60,12 +64,12 @@ def test_yaml_defaults_are_the_classes_defaults(group):
 
 def test_the_other_yaml_defaults_are_the_classes_defaults():
     config = resolved(composed())
-    assert differences(config["channel"]) == differences(config["decision"]) == {}
+    assert [differences(system_spec(config)[key]) for key in ("channel", "augment", "decision")] == [{}] * 3
     assert differences({"_target_": "spkrec.scoring.Normalized", **config["normalization"]}) == {
         "method": "none"
     }
     assert msgspec.convert(config["data"], Data) == Data()
-    assert prepare(resolved(composed("data=librispeech", "trainer=ddp")))[0].trainer.ranks == 2
+    assert prepare(resolved(composed("data=librispeech", "trainer=ddp")))[0].hardware.ranks == 2
 
 
 @pytest.mark.parametrize(
@@ -81,10 +85,16 @@ def test_the_other_yaml_defaults_are_the_classes_defaults():
         ("+model.kodes=8", "no setting 'kodes'"),
         ("features.window=hammming", "choose from"),
         ("data.test_fraction=1.5", "data.test_fraction"),
+        ("+sede=1", "did you mean seed?"),
+        ("+trainer.max_epoch=1", "did you mean max_epochs?"),
+        ("trainer.max_epochs=0", "from 1 up"),
+        ("+trainer.logger=false", "use the group logger="),
+        ("+network._target_=torch.nn.Identity", "add steps=network"),
+        ("+steps.mine._target_=torch.nn.Identity", "mine is no spkrec.steps.Step"),
         ("seed=-1", "seed"),
         ("seed=(", "seed=( cannot be read"),
         ("metric=acuracy", "no metric 'acuracy'"),
-        ("augment.snr_db=10", "augment.snr_db"),
+        ("augment.snr_db=10", "snr_db=10"),
         ("normalization.method=zt", "normalization.method"),
         ("model._target_=nowhere.Model", "cannot be imported"),
         ("model.codes=4,8", "add -m"),

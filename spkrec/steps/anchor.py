@@ -7,42 +7,40 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from spkrec.batch import Batch, Mapped, Recordings, Scores
-from spkrec.component import Count
+from spkrec.batch import Mapped, Recordings
+from spkrec.component import Count, Positive
 from spkrec.errors import InputError
 from spkrec.functional.adaptation import linear_scores, map_adapt
 from spkrec.functional.mixture import Statistics
 from spkrec.models.base import label_speakers
-from spkrec.models.mixtures import recording_statistics
+from spkrec.models.mixtures import label_statistics, store_mixture, train_mixtures
 from spkrec.models.stages import Driver, plain_loop
-from spkrec.models.ubm import UBMModel
+from spkrec.steps.statistics import StatisticsVectors
 
 
-class Anchor(UBMModel):
-    """Cosine scoring of coordinates in a space made from the background's speakers.
+class Anchor(StatisticsVectors):
+    """Unit vectors of coordinates in a space made from the background's speakers.
 
     With `space="anchors"` the coordinates are scores against each reference speaker. With "eigenvoices"
     they weigh the principal directions of the references' means. Both are centred and decorrelated.
     """
 
     components: Count = 64
+    relevance: Positive = 16.0
     space: Literal["anchors", "eigenvoices"] = "anchors"
     references: Count = 256  # background speakers used, at most
     dimensions: Count = 100  # kept, at most
 
-    background_settings: ClassVar[tuple[str, ...]] = (
-        *UBMModel.background_settings,
-        *("relevance", "space", "references", "dimensions"),
-    )
     background_holds_speakers: ClassVar[bool] = True
 
-    def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
-        super().fit_background(data, driver)
+    def fit(self, data: Recordings, driver: Driver = plain_loop) -> None:
         people = label_speakers(data).unique()
         if len(people) < 3:
             raise InputError("the anchor model needs at least 3 speakers to place others among")
         by_speaker = Mapped(data, lambda b: replace(b, labels=torch.searchsorted(people, b.speakers)))
-        ubm, statistics = self.ubm, self.statistics(by_speaker)[: self.references]
+        ubm = train_mixtures(data, self.stream, self.components, self.iterations, driver)
+        store_mixture(self.background, ubm)
+        statistics = label_statistics(by_speaker, self.stream, ubm, len(people))[: self.references]
         means = map_adapt(ubm, statistics, self.relevance).means
         count = min(self.dimensions, len(means) - 1)
         if self.space == "anchors":
@@ -70,13 +68,6 @@ class Anchor(UBMModel):
         projected = residuals.flatten(1) @ weighted.flatten(1).T
         return torch.linalg.solve(precision, projected[..., None])[..., 0]
 
-    def coordinates(self, statistics: Statistics) -> Tensor:
+    def vectors(self, statistics: Statistics) -> Tensor:
         centred = self.raw_coordinates(statistics).to(self.background["centre"]) - self.background["centre"]
         return F.normalize(centred @ self.background["whitening"])
-
-    def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
-        self.enrolled.append(coordinates=self.coordinates(self.statistics(data)))
-
-    def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
-        places = self.coordinates(recording_statistics(batch, self.stream, self.ubm))
-        return Scores.of((places @ self.enrolled["coordinates"].T)[pairs[:, 0], pairs[:, 1]])

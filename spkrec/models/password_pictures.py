@@ -3,42 +3,30 @@
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
+from torchaudio.functional import resample
 
-from spkrec.batch import Batch, Stream
-from spkrec.data.audio import read_audio
-from spkrec.data.recording import Recording
+from spkrec.batch import Stream
 from spkrec.functional.motion import COLUMNS, ROWS, opening
-from spkrec.models.base import Model
+from spkrec.models.base import Example
 from spkrec.models.password import Password
 from spkrec.models.video_states import has_motion
-from spkrec.reporting.pictures import literal
 
 RATE, WINDOW, HOP = 8000, 256, 40  # of the spectrogram
 MOVES = ("stay", "next", "skip")
 
 
-def password_figures(model: Model, batch: Batch, entry: int, recording: Recording) -> dict[str, Figure]:
-    """The alignment, motion and tables for the batch's first row, which is `recording`, under `entry`."""
-    password = next((part for part in model.models() if isinstance(part, Password)), None)
-    if password is None or password.up_to == "speaker":
-        return {}
-    batch = batch.select(batch.labels.new_zeros(1))
-    figures = {
-        "alignment": _alignment(password, batch, entry, recording),
-        "tables": _tables(password.tables().cpu()),
-    }
-    if has_motion(batch, password.video_stream).all():
-        figures["motion"] = _motion(batch.to(torch.device("cpu")).streams[password.video_stream])
+def password_figures(password: Password, example: Example, entry: int) -> dict[str, Figure]:
+    """The alignment, motion and tables of one take under `entry`."""
+    figures = {"alignment": _alignment(password, example, entry), "tables": _tables(password.tables().cpu())}
+    if has_motion(example.batch, password.video_stream).all():
+        figures["motion"] = _motion(example.batch.streams[password.video_stream].to(torch.device("cpu")))
     return figures
 
 
-def _alignment(password: Password, batch: Batch, entry: int, recording: Recording) -> Figure:
-    waveform = read_audio(recording, RATE)
-    power = (
-        torch.stft(waveform, WINDOW, HOP, window=torch.hann_window(WINDOW), return_complex=True)
-        .abs()
-        .square()
-    )
+def _alignment(password: Password, example: Example, entry: int) -> Figure:
+    batch, waveform = example.batch, resample(example.waveform, example.sample_rate, RATE)
+    spectra = torch.stft(waveform, WINDOW, HOP, window=torch.hann_window(WINDOW), return_complex=True)
+    power = spectra.abs().square()
     decibels = 10 * (power / power.max() + 1e-7).log10().numpy()
     times = password.read(batch).times[0].cpu()
     path = password.align(batch, batch.labels.new_tensor([[0, entry]]))[1][0].cpu()
@@ -54,7 +42,8 @@ def _alignment(password: Password, batch: Batch, entry: int, recording: Recordin
         extent=(0, len(waveform) / RATE, 0, RATE / 2000),
     )
     sound.vlines(times[1:][path.diff() != 0], 0, RATE / 2000, color="white", linewidth=0.7)
-    sound.set(ylabel="kHz", title=literal(recording.describe()))
+    sound.set_ylabel("kHz")
+    sound.set_title(example.name, parse_math=False)
     states.step(times[path >= 0], path[path >= 0] + 1, where="mid")
     states.set(ylabel="HMM state", ylim=(0.5, password.states + 0.5))
     video.plot(times[conditions > 0], conditions[conditions > 0], "s", markersize=2, color="tab:green")

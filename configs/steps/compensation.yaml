@@ -1,0 +1,4 @@
+compensation:
+  _target_: spkrec.steps.Compensation
+  components: 64
+  strength: 0.75

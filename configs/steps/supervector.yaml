@@ -1,0 +1,7 @@
+supervector:
+  _target_: spkrec.steps.Supervector
+  components: 256
+  iterations: 10
+  relevance: 4.0
+  coarse: 10
+  temperature: 1.3

@@ -1,0 +1,56 @@
+"""Where streams are kept between passes: in memory while they are few, and then in the cache."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from spkrec.batch import Stream
+from spkrec.data.cache import Cache
+from spkrec.ranks import Ranks
+
+RESIDENT_BYTES = 256 << 20
+
+Progress = Callable[[str, Sequence[Any]], Iterable[Any]]
+
+
+def no_progress(description: str, items: Sequence[Any]) -> Iterable[Any]:
+    return items
+
+
+@dataclass
+class Store:
+    """Without a cache, everything stays in memory."""
+
+    cache: Cache | None = None
+    progress: Progress = no_progress
+    ranks: Ranks = field(default_factory=Ranks)  # they divide the making of streams that go to the cache
+    resident: int = 0  # bytes
+
+
+class StoredStream:
+    """A stream of one shard. It is read from the cache, or made, when it is first called for."""
+
+    def __init__(self, store: Store, key: str | None, make: Callable[[], Stream]) -> None:
+        self.cache, self.key = store.cache if key else None, key or ""
+        self.pending: tuple[Store, Callable[[], Stream]] | None = store, make
+        self.kept: Stream | None = None
+
+    def __call__(self) -> Stream:
+        if self.pending:
+            stream = self._first_time(*self.pending)
+            self.pending = None  # what is left can be sent to a DataLoader's workers
+            return stream
+        if self.kept is not None:
+            return self.kept
+        assert self.cache is not None
+        return Stream(**self.cache.reread("features", self.key))
+
+    def _first_time(self, store: Store, make: Callable[[], Stream]) -> Stream:
+        found = self.cache.read("features", self.key) if self.cache else None
+        stream = Stream(**found[0]) if found else make()
+        if self.cache and not found:
+            self.cache.write("features", self.key, stream._asdict())
+        store.resident += stream.values.nbytes
+        if self.cache is None or store.resident <= RESIDENT_BYTES:
+            self.kept = stream
+        return stream

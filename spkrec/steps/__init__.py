@@ -1,0 +1,10 @@
+"""Steps between the front ends and the model. Each maps a stream to a stream, and may be fitted."""
+
+from spkrec.steps.anchor import Anchor
+from spkrec.steps.base import Step
+from spkrec.steps.compensation import Compensation
+from spkrec.steps.network import Network
+from spkrec.steps.projection import Projection
+from spkrec.steps.supervector import Supervector
+
+__all__ = ["Anchor", "Compensation", "Network", "Projection", "Step", "Supervector"]

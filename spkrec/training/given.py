@@ -1,0 +1,71 @@
+"""A background that a run is given with `background=`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spkrec.component import build
+from spkrec.data.recording import Corpus
+from spkrec.errors import refuse_all
+from spkrec.recognizer import Background, System
+from spkrec.recognizer.background import recording_number
+from spkrec.recognizer.model_files import load_run
+from spkrec.training.settings import Settings, prepare
+
+# A command that sets none of these, and is given a background, means that background's own set-up.
+SET_UP_KEYS = (
+    *("experiment", "features", "streams", "steps", "network", "loss", "model", "normalization", "augment"),
+    *(
+        "channel=",
+        "channel.sample_rate",
+        "channel.low_hz",
+        "channel.high_hz",
+        "decision.speaker_gate",
+        "decision.sync_gate",
+    ),
+)
+
+
+class SetUp(NamedTuple):
+    config: dict[str, Any]
+    settings: Settings
+    system: System
+    given: Background | None
+
+
+def set_up(config: dict[str, Any], overrides: Sequence[str] | None) -> SetUp:
+    """`overrides` are the command line's, or None where the config is not the shipped one."""
+    settings, system = prepare(config)
+    if settings.background is None:
+        return SetUp(config, settings, system, None)
+    given = load_run(Path(settings.background).expanduser(), donor=system).as_background()
+    typed = [override.lstrip("+~") for override in overrides or ()]
+    if overrides is not None and not any(override.startswith(SET_UP_KEYS) for override in typed):
+        config = _with_set_up_of(given.system, config, {override.partition("=")[0] for override in typed})
+        settings, system = prepare(config, build)  # a model file must not choose what is imported
+    system.remove_offset = given.system.remove_offset  # no config sets it, and format 1 files lack it
+    return SetUp(config, settings, system, given)
+
+
+def _with_set_up_of(system: System, config: dict[str, Any], typed: set[str]) -> dict[str, Any]:
+    """The config with the system's set-up. The tests' noise, and decision settings that were typed, stay."""
+    spec = system.spec()
+    streams = dict(spec["front_ends"])
+    decision = {key: value for key, value in config["decision"].items() if f"decision.{key}" in typed}
+    band = {key: spec["channel"][key] for key in ("sample_rate", "low_hz", "high_hz")}
+    return config | {
+        **{key: spec[key] for key in ("steps", "model", "augment")},
+        "features": streams.pop("audio"),
+        "streams": streams,
+        "channel": config["channel"] | band,
+        "decision": spec["decision"] | decision,
+    }
+
+
+def refuse_seen_tests(given: Background, corpus: Corpus) -> None:
+    problems = [
+        f"the test {row.describe()} trained the given background; remove it, or set data.allow_overlap=true"
+        for row, probe in zip(corpus.recordings, corpus.probes, strict=True)
+        if row.split == "test" and recording_number(probe.digest) in given.recordings
+    ]
+    refuse_all(problems, "tests")
