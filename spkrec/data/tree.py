@@ -16,9 +16,10 @@ COMPANIONS = (".txt", ".csv", ".tsv", ".json", ".md", ".lab", ".phn", ".wrd", ".
 # What corpora call their parts and formats, and TIMIT its regions.
 PART = re.compile(
     r"(vox\d_)?(train|training|dev|test|eval|val|valid|validation|enroll?|enroll?ment|background)"
-    r"([-_](clean|other|wav|aac|mp4|set|\d+))*|wav|wavs|flac|aac|mp4|audio|clips|data|dr[1-8]",
+    r"([-_](clean|other|wav|aac|mp4|set)(-\d+)?)?|wav|wavs|flac|aac|mp4|audio|clips|data|dr[1-8]",
     re.I,
 )
+GIVEN_NAMES = ("Dev", "Val")
 VOXCELEB_ID = re.compile(r"id\d{5}")
 MAX_NAMED = 10
 
@@ -57,7 +58,7 @@ def refuse_folder_above(root: Path, recordings: Sequence[Recording], several: bo
     """Refuse folders that are evidently not speakers. With `several`, a lone speaker is evidence too."""
     speakers = sorted({recording.speaker for recording in recordings})
     inner = {recording.session.partition("/")[0] for recording in recordings if recording.session}
-    parts = [speaker for speaker in speakers if PART.fullmatch(speaker)]
+    parts = [speaker for speaker in speakers if PART.fullmatch(speaker) and speaker not in GIVEN_NAMES]
     alone = len(speakers) == 1 and len(inner) > 1 and (several or bool(parts))
     ids_inside = any(map(VOXCELEB_ID.fullmatch, inner)) and not any(map(VOXCELEB_ID.fullmatch, speakers))
     if len(parts) > 1 or alone or ids_inside:

@@ -100,7 +100,7 @@ def _parsed(name: str, layout: Layout) -> pl.Expr | None:
 def _side_suffix() -> pl.Expr:
     """The two sides of a call are different tests, named as `Recording.key` names them."""
     side = pl.col("side").str.strip_chars().str.to_uppercase().replace({"0": "A", "1": "B"})
-    return (":" + side).fill_null("")
+    return (":" + side.str.extract(r"^([AB]|\d\d?)$")).fill_null("")  # a `channel` may also be "phone"
 
 
 def _with_voxceleb_speakers(trials: pl.DataFrame) -> pl.DataFrame:

@@ -61,6 +61,14 @@ class Kind(NamedTuple):
     naming: str  # and how a user names its columns
 
 
+SCORED_TRIALS = (
+    "speaker path score target",
+    "speaker path target score",
+    "target speaker path score",
+    "score speaker path target",
+    "score target speaker path",
+    "target score speaker path",
+)
 MANIFEST = Kind(
     roles=("path", "speaker", "split", "phrase", "session", "video", "duration", "voxceleb_set", *PARTS),
     required=("path", "speaker"),
@@ -73,7 +81,7 @@ TRIALS = Kind(
     roles=("speaker", "path", "target", "side"),
     required=("speaker", "path", "target"),
     header_roles=3,
-    orders=("speaker path target", "target speaker path"),
+    orders=("speaker path target", "target speaker path", *SCORED_TRIALS),
     expected="expected lines like `enrol test target|nontarget` or `1|0 enrol test`, or a header with "
     "those three columns; put quotes around a name with spaces",
     naming="a header line",
@@ -82,19 +90,11 @@ SCORES = Kind(
     roles=("score", "true_speaker", *TRIALS.roles),
     required=("score",),
     header_roles=2,
-    orders=(
-        *("score target", "target score", "speaker path score", "score speaker path"),
-        *("speaker path score target", "speaker path target score", "target speaker path score"),
-        *("score speaker path target", "score target speaker path", "target score speaker path"),
-    ),
+    orders=("score target", "target score", "speaker path score", "score speaker path", *SCORED_TRIALS),
     expected="expected a header with a `score` column, or lines like `enrol test score`",
     naming="--columns",
 )
-KEY = TRIALS._replace(
-    required=("target",),
-    orders=(*TRIALS.orders, *(order for order in SCORES.orders if len(order.split()) == 4)),
-    naming="--trial-columns",
-)
+KEY = TRIALS._replace(required=("target",), naming="--trial-columns")
 
 
 def heading(cell: str) -> str:

@@ -229,6 +229,11 @@ def test_a_folder_too_high_is_refused(tmp_path, folders):
         load_corpus(tmp_path, seed=0)
 
 
+def test_speakers_may_be_named_like_parts(tmp_path):
+    tree(tmp_path, [f"{name}/0.wav" for name in ("Dev", "Val", "test", "test_1", "test_2")])
+    assert len(read_recordings(tmp_path)) == 5
+
+
 def test_the_notes_name_the_speakers_and_the_kind_of_split(tmp_path):
     tree(tmp_path, ["Dev/0.wav", "Dev/1.wav", "ann/mon/0.wav", "ann/tue/0.wav"])
     speakers, split = load_corpus(tmp_path, seed=0).notes

@@ -106,6 +106,7 @@ def test_scores_that_do_not_fit_their_key_are_refused(saved, scores, key, cause)
     "key",
     [
         "ann-enroll test/ann-1.wav 1\nann-enroll test/bob-1.wav 0\n",
+        "ann-enroll ann-1 0.1 target\nann-enroll bob-1 0.9 nontarget\n",
         "ann-enroll ann-1 tgt\nann-enroll bob-1 imp\n",
         '1 "enroll/ann-enroll.flac" test\\ann-1.flac\n0 enroll/ann-enroll.flac ./test/bob-1.flac\n',
         "Trials\n\nLabel;Enrol;Test\nTRUE;ann-enroll;ann-1\nFALSE;ann-enroll;bob-1\n",
