@@ -29,7 +29,7 @@ class FrontEnd(Component):
         """Waveforms (B, N) with lengths (B,) -> frames (B, T, D) and frame counts (B,)."""
         if waveforms.ndim != 2:
             raise ValueError(f"expected waveforms of shape (batch, samples), got {tuple(waveforms.shape)}")
-        waveforms = waveforms.to(torch.promote_types(waveforms.dtype, torch.float32))
+        waveforms = waveforms.to(dtype=torch.promote_types(waveforms.dtype, torch.float32))
         with full_precision(waveforms.device):
             return self.stream(waveforms, full_lengths(waveforms, lengths))[:2]
 
@@ -63,9 +63,10 @@ class ShortTime(FrontEnd):
         counts = frame_counts(lengths, self.frame_size, self.hop)
         if waveforms.requires_grad:  # else nothing past a recording's last frame is read into a result
             waveforms = zero_padding(waveforms, lengths)
-        waveforms = pad_to(waveforms, [max(waveforms.shape[1], self.frame_size)])
+        if waveforms.shape[1] < self.frame_size:
+            waveforms = pad_to(waveforms, [self.frame_size])
         values, energies = self.analyze(waveforms, counts)
-        values = values.to(waveforms.dtype)
+        values = values.to(dtype=waveforms.dtype)
         if self.energy:
             relative = energies / (speech_level(energies, counts) + 1e-18)
             values = torch.cat([values, (relative + 1e-10).log().to(values.dtype)[..., None]], 2)
@@ -76,8 +77,8 @@ class ShortTime(FrontEnd):
         layers = [values]
         for _ in range(self.deltas):  # before silence removal, so that no slope spans a gap
             layers.append(trajectories.deltas(layers[-1], counts))
-        steps = torch.arange(values.shape[1], device=values.device)
-        times = ((steps * self.hop + self.frame_size / 2) / self.sample_rate).expand(len(values), -1)
+        starts = torch.arange(0, values.shape[1] * self.hop, self.hop, device=values.device)
+        times = (starts + self.frame_size / 2).div_(self.sample_rate).expand(values.shape[:2])
         if self.silence_db is None:
             keep = length_mask(counts, values.shape[1])
         else:

@@ -48,11 +48,13 @@ class Cepstra(ShortTime):
         parseval[[0, -1]] /= 2
         self.bank: Tensor
         self.dct: Tensor
-        self.register_buffer("bank", torch.cat([bank.float(), parseval], 1), persistent=False)
-        self.register_buffer("dct", create_dct(self.order + 1, count, "ortho")[:, 1:], persistent=False)
+        dct = create_dct(self.order + 1, count, "ortho")[:, 1:]
+        for name, matrix in {"bank": torch.cat([bank.float(), parseval], 1), "dct": dct}.items():
+            by_columns = matrix.T.contiguous().T  # as the kernels read it
+            self.register_buffer(name, by_columns, persistent=False)
 
     def analyze(self, waveforms: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-        taper, bank, dct = (buffer.to(waveforms.dtype) for buffer in (self.taper, self.bank, self.dct))
+        taper, bank, dct = (buffer.to(dtype=waveforms.dtype) for buffer in (self.taper, self.bank, self.dct))
         bands = band_energies(waveforms, counts, taper, self.hop, self.preemphasis, bank)
         return band_cepstra(bands, dct, BAND_FLOOR), bands[..., -1]
 

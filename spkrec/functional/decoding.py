@@ -190,8 +190,10 @@ def equal_segments(lengths: Tensor, frames: int, states: int) -> Tensor:
     return paths.where(length_mask(lengths, frames), -1)
 
 
-def left_to_right(states: int, max_jump: int = 1) -> tuple[Tensor, Tensor, Tensor]:
+def left_to_right(
+    states: int, max_jump: int = 1, device: torch.device | str | None = None
+) -> tuple[Tensor, Tensor, Tensor]:
     """The allowed arcs (S, S), and start and end scores (S,) for paths from the first state to the last."""
-    arcs = torch.ones(states, states, dtype=torch.bool).triu().tril(max_jump)
-    start = torch.eye(states)[0].log()
+    arcs = torch.ones(states, states, dtype=torch.bool, device=device).triu().tril(max_jump)
+    start = torch.eye(states, device=device)[0].log()
     return arcs, start, start.flip(0)

@@ -17,23 +17,26 @@ def maximize(statistics: Statistics, previous: Mixture, floor: float = 1e-3, sha
 
     With `shared`, the components of each mixture have one covariance.
     """
-    full, counts = previous.full, statistics.counts
-
-    def per_component(values: Tensor, like: Tensor) -> Tensor:
-        return values.view(*values.shape, *[1] * (like.ndim - values.ndim))
-
+    full, counts = previous.full, statistics.counts[..., None]
     safe, seen = counts.clamp(min=MIN_COUNT), counts >= MIN_COUNT
-    weights = safe / safe.sum(-1, keepdim=True)
-    means = (statistics.sums / safe[..., None]).where(seen[..., None], previous.means)
+    weights = safe / safe.sum(-2, keepdim=True)
+
+    def per_variance(values: Tensor) -> Tensor:
+        return values[..., None] if full else values
+
+    means = (statistics.sums / safe).where(seen, previous.means)
     outer = means[..., None] * means[..., None, :] if full else means.square()
-    variances = statistics.squares / per_component(safe, outer) - outer
-    variances = variances.where(per_component(seen, variances), previous.variances)
-    least = (floor * Mixture(weights, means, variances).merged()[1]).clamp(min=MIN_VARIANCE)[..., None, :]
+    variances = (statistics.squares / per_variance(safe) - outer).where(
+        per_variance(seen), previous.variances
+    )
+    found = Mixture(weights[..., 0], means, variances)
+    least = (found.merged()[1] * floor).clamp(min=MIN_VARIANCE)[..., None, :]
     if shared:
-        pooled = (per_component(weights, variances) * variances).sum(counts.ndim - 1, keepdim=True)
-        variances = pooled.expand_as(variances)
+        variances = (
+            (per_variance(weights) * variances).sum(counts.ndim - 2, keepdim=True).expand_as(variances)
+        )
     variances = _floor_eigenvalues(variances, least) if full else torch.maximum(variances, least)
-    return Mixture(weights, means, variances).to(previous.means.dtype)
+    return Mixture(found.weights, means, variances).to(previous.means.dtype)
 
 
 def _floor_eigenvalues(covariances: Tensor, least: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spkrec.functional.padding import length_mask
+from spkrec.kernels import primitive
 
 Window = Literal["hamming", "hann", "blackman", "rectangular"]
 SUSTAINED_FRAMES = 7  # longer than a click, shorter than a vowel
@@ -21,7 +22,7 @@ def make_window(name: Window, size: int) -> Tensor:
 
 def frame_counts(lengths: Tensor, size: int, hop: int) -> Tensor:
     """How many whole frames fit in each length. This is the one rule for frame counts."""
-    return ((lengths - size) // hop + 1).clamp(min=0)
+    return (lengths + (hop - size)).floor_divide_(hop).clamp_(min=0)
 
 
 def windowed_frames(waveforms: Tensor, window: Tensor, hop: int, preemphasis: float, span: slice) -> Tensor:
@@ -31,19 +32,31 @@ def windowed_frames(waveforms: Tensor, window: Tensor, hop: int, preemphasis: fl
     return (samples[:, 1:] - preemphasis * samples[:, :-1]).unfold(1, len(window), hop) * window
 
 
-def speech_level(energies: Tensor, counts: Tensor) -> Tensor:
-    """(B, T) -> (B, 1): the highest energy that each recording sustains, so that a click does not set it."""
+@primitive()
+def sustained_peaks(energies: Tensor, counts: Tensor, span: int) -> Tensor:
+    """(B, T) -> (B, 1): the highest energy held for `span` frames on end, or else the highest of all."""
     energies = energies.where(length_mask(counts, energies.shape[1]), 0)
-    padded = F.pad(energies, (0, SUSTAINED_FRAMES - 1))
-    running_minimum = -F.max_pool1d(-padded[:, None], SUSTAINED_FRAMES, stride=1)[:, 0]
+    padded = F.pad(energies, (0, span - 1))
+    running_minimum = -F.max_pool1d(-padded[:, None], span, stride=1)[:, 0]
     sustained = running_minimum.amax(1, keepdim=True)
     return sustained.where(sustained > 0, energies.amax(1, keepdim=True))
 
 
+@primitive()
+def near_peaks(energies: Tensor, counts: Tensor, span: int, share: float) -> Tensor:
+    """(B, T): the frames with at least `share` of their recording's sustained peak."""
+    loud = energies >= sustained_peaks(energies, counts, span) * share
+    return loud & length_mask(counts, energies.shape[1])
+
+
+def speech_level(energies: Tensor, counts: Tensor) -> Tensor:
+    """(B, T) -> (B, 1): the highest energy that each recording sustains, so that a click does not set it."""
+    return sustained_peaks(energies, counts, SUSTAINED_FRAMES)
+
+
 def speech_mask(energies: Tensor, counts: Tensor, range_db: float, ends_only: bool = False) -> Tensor:
     """(B, T): frames within `range_db` of the speech level, or all frames from the first to the last such."""
-    keep = energies >= speech_level(energies, counts) * 10 ** (-range_db / 10)
-    keep &= length_mask(counts, energies.shape[1])
+    keep = near_peaks(energies, counts, SUSTAINED_FRAMES, 10 ** (-range_db / 10))
     if ends_only:
         seen = keep.cumsum(1)
         return (seen > 0) & (keep | (seen < seen[:, -1:]))

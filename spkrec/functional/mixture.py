@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -28,7 +28,7 @@ class Statistics:
     log_likelihood: Tensor  # (...)
 
     def tensors(self) -> list[Tensor]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return [self.counts, self.sums, self.squares, self.log_likelihood]
 
     def __add__(self, other: "Statistics") -> "Statistics":
         return Statistics(*(a + b for a, b in zip(self.tensors(), other.tensors(), strict=True)))
@@ -93,13 +93,12 @@ class Mixture:
             quadratic = precision[..., rows, columns] * torch.where(rows == columns, -0.5, -1.0)
             log_determinant = 2 * factor.diagonal(dim1=-2, dim2=-1).log().sum(-1)
         else:
-            linear, quadratic = means / self.variances, -0.5 / self.variances
+            linear, quadratic = means / self.variances, self.variances.reciprocal() * -0.5
             log_determinant = self.variances.log().sum(-1)
-        log_weights = self.weights.clamp(min=1e-37).log().masked_fill(self.weights <= 0, NEVER)
-        constant = log_weights - 0.5 * (
-            dim * math.log(2 * math.pi) + log_determinant + (linear * means).sum(-1)
-        )
-        return torch.cat([linear, quadratic, constant[..., None]], -1).to(means.dtype)
+        log_weights = self.weights.clamp(min=1e-37).log().masked_fill_(self.weights <= 0, NEVER)
+        exponent = log_determinant + dim * math.log(2 * math.pi) + (linear * means).sum(-1)
+        constant = log_weights.sub(exponent, alpha=0.5)
+        return torch.cat([linear, quadratic, constant[..., None]], -1).to(dtype=means.dtype)
 
 
 @functools.lru_cache
@@ -116,6 +115,8 @@ def _aligned(frames: Tensor, mixtures: Mixture) -> tuple[Tensor, Mixture]:
     if frames.shape[-1] != mixtures.means.shape[-1]:
         raise ValueError(f"frames have {frames.shape[-1]} dimensions, the mixture {mixtures.means.shape[-1]}")
     dtype = torch.promote_types(torch.promote_types(frames.dtype, mixtures.means.dtype), torch.float32)
+    if frames.dtype == mixtures.weights.dtype == mixtures.means.dtype == mixtures.variances.dtype == dtype:
+        return frames, mixtures
     return frames.to(dtype), mixtures.to(dtype)
 
 
@@ -185,9 +186,9 @@ def gather_statistics(
     moments, log_likelihood = likelihood.moments(
         frames, lengths, weights, centres, coefficients, terms, models, slots, count
     )
-    first, second, counts = moments[..., :dim], moments[..., dim:-1], moments[..., -1]
-    centres = centres.double()[:, None]
-    sums = first + counts[..., None] * centres
+    first, second, totals = moments.tensor_split([dim, -1], -1)
+    centres, counts = centres.double()[:, None], totals[..., 0]
+    sums = first + totals * centres
     if not mixtures.full:
         return Statistics(counts, sums, second + centres * (first + sums), log_likelihood)
     rows, columns = terms[dim:-1].unbind(1)

@@ -51,6 +51,33 @@ def total_distances(frames: Tensor, lengths: Tensor, codebooks: Tensor, pairs: T
     return totals
 
 
+@primitive()
+def recentre(
+    codebooks: Tensor, moments: Tensor, active: Tensor, distortion: Tensor, tolerance: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Lloyd's update from `cell_moments`: each codeword (G, K, D) moves to the mean of its cell.
+
+    Returns the codebooks and, for the `active` ones (G,): their new float64 `distortion` (G,), whether it
+    fell by more than `tolerance` of itself (G,), and their empty cells (G, K).
+    """
+    dim = codebooks.shape[2]
+    sums, squares, counts = moments.split([dim, dim, 1], 2)
+    moved = codebooks + sums.to(codebooks.dtype) / counts.to(codebooks.dtype).clamp(min=1)
+    found = squares.sum((1, 2)) / counts.sum((1, 2)).clamp(min=1)
+    falling = active & (found < distortion * (1 - tolerance))
+    return moved, found.where(active, distortion), falling, active[:, None] & (counts[..., 0] == 0)
+
+
+def _split_cells(codebooks: Tensor, moments: Tensor, empty: Tensor, size: int) -> Tensor:
+    """Grow to `size` codewords and refill the `empty` cells, by halving those with the most distortion."""
+    dim = codebooks.shape[2]
+    sums, squares, counts = moments.detach().to(codebooks.dtype).split([dim, dim, 1], 2)
+    counts = counts.clamp(min=1)
+    scatter = (squares - sums * (sums / counts)).clamp(min=0)
+    # The thesis's c (1 ± ε) cannot split a centroid at zero; the cell's own spread can.
+    return split_means(codebooks, 0.1 * (scatter / counts).sqrt(), *plan_splits(scatter.sum(2), empty, size))
+
+
 class CodebookGrowth:
     """The LBG algorithm on `count` codebooks at once: call `update(moments(...))` until `done`.
 
@@ -66,30 +93,24 @@ class CodebookGrowth:
         self.done = False
 
     def moments(self, frames: Tensor, lengths: Tensor, owners: Tensor) -> Tensor:
-        return cell_moments(frames, lengths * self.active[owners], self.codebooks, owners)
+        return cell_moments(frames, lengths * self.active.index_select(0, owners), self.codebooks, owners)
 
     def update(self, moments: Tensor) -> None:
-        _, size, dim = self.codebooks.shape
-        sums, squares, counts = moments.to(self.codebooks.dtype).split([dim, dim, 1], 2)
-        shifts = sums / counts.clamp(min=1)
-        codebooks, empty = self.codebooks + shifts, (counts[..., 0] == 0) & self.active[:, None]
-        distortion = squares.sum((1, 2)) / counts.sum((1, 2)).clamp(min=1)
-        falling = distortion < self.distortion * (1 - self.tolerance)
-        self.distortion = distortion.where(self.active, self.distortion)
+        size = target = self.codebooks.shape[1]
+        self.codebooks, self.distortion, falling, empty = recentre(
+            self.codebooks, moments, self.active, self.distortion, self.tolerance
+        )
         self.steps_at_size += 1
-        target = size
         if size == self.size:
-            self.active = self.active & falling if size > 1 or self.steps_at_size > 1 else self.active
+            if size > 1 or self.steps_at_size > 1:
+                self.active = falling
             self.done = self.steps_at_size >= self.iterations or not self.active.any()
         elif self.steps_at_size >= STEPS_BETWEEN_SPLITS - (size == 1):
             target, self.steps_at_size = min(2 * size, self.size), 0
-            self.distortion = distortion if target < self.size else self.distortion + torch.inf
+            if target == self.size:
+                self.distortion = self.distortion + torch.inf
         if target > size or (not self.done and empty.any()):
-            # The thesis's c (1 ± ε) cannot split a centroid at zero; the cell's own spread can.
-            scatter = (squares - sums * shifts).clamp(min=0)
-            plan = plan_splits(scatter.sum(2), empty & self.active[:, None], target)
-            codebooks = split_means(codebooks, 0.1 * (scatter / counts.clamp(min=1)).detach().sqrt(), *plan)
-        self.codebooks = codebooks
+            self.codebooks = _split_cells(self.codebooks, moments, empty & self.active[:, None], target)
 
 
 def lbg(

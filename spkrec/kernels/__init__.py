@@ -8,11 +8,15 @@ import functools
 import importlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal, ParamSpec, TypeVar, cast
 
 import torch
+
+from spkrec.kernels.precision import full_precision
+
+__all__ = ["full_precision", "primitive", "uncompiled", "use"]
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -34,12 +38,6 @@ def use(backend: Backend) -> Iterator[None]:
         _chosen.reset(token)
 
 
-def full_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """Turns autocast off on a device, at no cost where it is off already."""
-    place = device.type
-    return torch.autocast(place, enabled=False) if torch.is_autocast_enabled(place) else nullcontext()
-
-
 def _kernel_package(tensors: list[torch.Tensor], dtype: torch.dtype, triton: bool) -> str | None:
     backend = _chosen.get() or os.environ.get("SPKREC_KERNELS", "auto")
     needs_gradients = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
@@ -57,21 +55,23 @@ def primitive(
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Mark a torch function as having a Numba kernel, and maybe a Triton one, for a first tensor of `dtype`.
 
-    Autocast is off inside: likelihoods and distances lose decisions in 16 bits.
+    Autocast and TF32 are off inside: likelihoods and distances lose decisions with fewer bits.
     """
 
     def decorate(definition: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         module = definition.__module__.rpartition(".")[2]
 
+        @functools.cache
+        def kernel(package: str) -> Callable[..., Result]:
+            return getattr(importlib.import_module(f"{__name__}.{package}.{module}"), definition.__name__)
+
         def dispatch(*args: Any, **kwargs: Any) -> Result:
             tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
             package = _kernel_package(tensors, dtype, triton)
-            function = definition
-            if package:
-                kernels = importlib.import_module(f"{__name__}.{package}.{module}")
-                function = getattr(kernels, definition.__name__)
+            if package == "cpu":  # Numba heeds none of torch's settings
+                return kernel(package)(*args, **kwargs)
             with full_precision(tensors[0].device):
-                return function(*args, **kwargs)
+                return (kernel(package) if package else definition)(*args, **kwargs)
 
         return cast(Callable[Arguments, Result], functools.wraps(definition)(uncompiled(dispatch)))
 

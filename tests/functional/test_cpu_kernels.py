@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from spkrec import kernels
 from spkrec.functional import Mixture, decoding, likelihood, quantization
-from spkrec.functional.framing import frame_counts
+from spkrec.functional.framing import frame_counts, near_peaks, sustained_peaks
 from spkrec.functional.lsp import lpc_to_lsp, lsp_to_lpc
 from spkrec.functional.padding import all_pairs, close_up
 from spkrec.functional.prediction import autocorrelation_lpc
@@ -67,6 +67,16 @@ def test_closing_up_kernel(lengths, dim, share):
     check(close_up, values, times, times < share, tolerance=0)
 
 
+@given(length_lists, st.sampled_from([1, 7, 16]), st.sampled_from([0.0, 0.5, 1.0]))
+def test_level_kernels(lengths, span, silent):
+    values, lengths = padded(lengths)
+    energies = values.mul(3).exp() * (torch.rand_like(values) >= silent)
+    check(sustained_peaks, energies, lengths, span, tolerance=0)
+    check(near_peaks, energies, lengths, span, 0.1, tolerance=0)
+    energies[0, 0] = torch.nan
+    check(sustained_peaks, energies, lengths, span, tolerance=0)
+
+
 @given(sizes, st.integers(1, 40))
 def test_roots(count, order):
     torch.manual_seed(0)
@@ -80,6 +90,9 @@ def test_codebook_kernels(lengths, dim, size):
     codebooks = torch.randn(3, size, dim)
     check(quantization.cell_moments, frames, lengths, codebooks, torch.randint(3, lengths.shape))
     check(quantization.total_distances, frames, lengths, codebooks, all_pairs(len(frames), 3, "cpu"))
+    moments = quantization.cell_moments(frames, lengths, codebooks, torch.randint(3, lengths.shape))
+    active, distortion = torch.tensor([True, False, True]), 4 * dim * torch.rand(3, dtype=torch.float64)
+    check(quantization.recentre, codebooks, moments, active, distortion, 0.1, tolerance=1e-12)
 
 
 @given(length_lists, sizes, sizes, st.booleans())

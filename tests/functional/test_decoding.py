@@ -142,3 +142,7 @@ def test_equal_segments_and_their_arcs(device):
 def test_bad_arguments_are_named(changes, named):
     with pytest.raises(ValueError, match=named):
         viterbi(**{"emissions": torch.zeros(2, 5, 3), "transitions": torch.zeros(3, 3), **changes})
+
+
+def test_left_to_right_builds_on_the_given_device():
+    assert {tensor.device.type for tensor in left_to_right(4, device="meta")} == {"meta"}

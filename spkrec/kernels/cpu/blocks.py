@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from spkrec.kernels.cpu.compiled import kernel
 from spkrec.kernels.cpu.simd import (
     LANES,
     binary_exponent,
     four_columns,
-    kernel,
     load,
     maximum,
     power_of_two,

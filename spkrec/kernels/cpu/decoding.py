@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from spkrec.kernels.cpu.blocks import Array, exp, log, scratch, whole_vectors
+from spkrec.kernels.cpu.compiled import kernel
 from spkrec.kernels.cpu.simd import (
     LANES,
     any_lane,
     double,
-    kernel,
     load,
     load_first,
     maximum,

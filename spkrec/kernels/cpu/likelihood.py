@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from spkrec.kernels.cpu.blocks import Array, exp, log, multiply, scratch, transpose, whole_vectors
+from spkrec.kernels.cpu.compiled import kernel
 from spkrec.kernels.cpu.simd import (
     LANES,
     any_lane,
-    kernel,
     lane_sum,
     load,
     load_first,
@@ -20,7 +20,7 @@ from spkrec.kernels.cpu.simd import (
     store,
     where,
 )
-from spkrec.kernels.cpu.threads import spread, sum_by_slot, tiles
+from spkrec.kernels.cpu.threads import array, spread, sum_by_slot, tiles
 
 TILE = 7 * LANES  # frames summed in float32; an odd multiple keeps rows out of each other's cache sets
 
@@ -113,8 +113,7 @@ def _moments(
                 store(monomials, f, column, load(monomials, f, column) * scale)
         for t in range(count):
             total[0, width] += result[0, t]
-            for f in range(width):
-                rows[t, f] = monomials[f, t]
+        transpose(monomials, rows)
         multiply(posteriors, rows, sums, count, width)
         for k in range(components):
             for f in range(width):
@@ -134,8 +133,8 @@ def moments(
     slot_count: int,
 ) -> tuple[Tensor, Tensor]:
     components, width = coefficients.shape[1:]
-    items = tiles(lengths, TILE, slots.argsort(stable=True))
-    work = int(lengths.sum()) * (components + 40) * width * 2
+    items = tiles(lengths, TILE, slots)
+    work = int(array(lengths).sum()) * (components + 40) * width * 2
     arguments = frames, weights, centres, coefficients, terms, models, slots
     totals = sum_by_slot(_moments, items, work, (slot_count, components, width + 1), *arguments)
     return totals[..., :width], totals[:, 0, width]  # the spare column carries the log-likelihood
@@ -171,7 +170,7 @@ def top_components(
     frames: Tensor, lengths: Tensor, centre: Tensor, coefficients: Tensor, terms: Tensor, count: int
 ) -> Tensor:
     out = np.zeros((*frames.shape[:2], count), np.int64)
-    work = int(lengths.sum()) * coefficients.numel()
+    work = int(array(lengths).sum()) * coefficients.numel()
     spread(_top_components, tiles(lengths, LANES), work, frames, centre, coefficients, terms, out)
     return torch.from_numpy(out)
 
@@ -214,7 +213,7 @@ def _selected_totals(
 def selected_totals(
     frames: Tensor, lengths: Tensor, centre: Tensor, coefficients: Tensor, selection: Tensor, pairs: Tensor
 ) -> Tensor:
-    items = tiles(lengths[pairs[:, 0]], TILE, pairs[:, 1].argsort(stable=True))  # a model stays in the cache
+    items = tiles(lengths[pairs[:, 0]], TILE, pairs[:, 1])  # a model stays in the cache
     out = np.empty(len(items))
     work = len(items) * TILE * selection.shape[2] * coefficients.shape[2] * 4
     numbered = np.column_stack([items, np.arange(len(items))])

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from spkrec.kernels.cpu.blocks import Array, scratch, transpose
-from spkrec.kernels.cpu.simd import LANES, any_lane, double, kernel, load, maximum, store, where
+from spkrec.kernels.cpu.compiled import kernel
+from spkrec.kernels.cpu.simd import LANES, any_lane, double, load, maximum, store, where
 from spkrec.kernels.cpu.threads import spread
 
 

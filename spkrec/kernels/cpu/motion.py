@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from torch import Tensor
 
 from spkrec.kernels.cpu.blocks import Array
-from spkrec.kernels.cpu.simd import kernel
+from spkrec.kernels.cpu.compiled import kernel
 from spkrec.kernels.cpu.threads import spread
 
 STRIP = 8  # pixels compared at once

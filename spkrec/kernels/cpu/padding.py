@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from spkrec.kernels.cpu.blocks import Array
-from spkrec.kernels.cpu.simd import kernel
+from spkrec.kernels.cpu.compiled import kernel
 from spkrec.kernels.cpu.threads import array, spread
 
 

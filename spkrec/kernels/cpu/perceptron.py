@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from spkrec.kernels.cpu.blocks import Array, exp, log, multiply, scratch, transpose
-from spkrec.kernels.cpu.simd import LANES, kernel, load, load_first, maximum, prefetch, single, store, where
+from spkrec.kernels.cpu.compiled import kernel
+from spkrec.kernels.cpu.simd import LANES, load, load_first, maximum, prefetch, single, store, where
 from spkrec.kernels.cpu.threads import spread
 
 

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from spkrec.kernels.cpu.blocks import Array, scratch
-from spkrec.kernels.cpu.simd import LANES, double, kernel, load, store
+from spkrec.kernels.cpu.compiled import kernel
+from spkrec.kernels.cpu.simd import LANES, double, load, store
 from spkrec.kernels.cpu.spectrum import frame_lanes
 from spkrec.kernels.cpu.threads import spread, tiles
 

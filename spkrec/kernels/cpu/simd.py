@@ -3,8 +3,6 @@
 A vector holds LANES numbers, usually one per frame. Arithmetic and comparisons act lane by lane, and a
 scalar operand is repeated across the lanes. LLVM maps vectors onto whatever registers the CPU has.
 Loads and stores address C-contiguous matrices by (row, column) and check no bounds.
-
-Numba's cache does not see edits to this file: delete `__pycache__` here after changing it.
 """
 
 import math
@@ -18,10 +16,16 @@ from numba.core import cgutils, codegen, config, types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, lower_cast, models, register_model
 
-# Two registers per vector: four running sums then keep both multiply-add units busy.
-LANES = 32 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 16  # type: ignore[attr-defined]
 
-kernel = numba.njit(nogil=True, cache=True, error_model="numpy")
+def count_lanes() -> int:
+    """Two registers per vector: four running sums then keep both multiply-add units busy."""
+    chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
+    # Under NUMBA_CPU_NAME=generic it is empty, and the code must suit any CPU, whatever this one has.
+    features = codegen.get_host_cpu_features() if chosen is None else chosen
+    return 32 if "+avx512f" in features else 16
+
+
+LANES = count_lanes()
 intrinsic: Any = numba.extending.intrinsic  # its stubs count the typing context as an argument
 INT32 = ir.IntType(32)
 

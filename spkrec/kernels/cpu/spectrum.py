@@ -1,12 +1,15 @@
 """Framing, FFT and filter bank in one pass, with a frame in each lane."""
 
+import functools
+
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import as_strided
 from torch import Tensor
 
 from spkrec.kernels.cpu.blocks import Array, log, multiply, scratch, transpose
-from spkrec.kernels.cpu.simd import LANES, kernel, load, single, store
+from spkrec.kernels.cpu.compiled import kernel
+from spkrec.kernels.cpu.simd import LANES, load, single, store
 from spkrec.kernels.cpu.threads import array, spread, tiles
 
 
@@ -60,14 +63,28 @@ def _transform(z: Array, turns: Array, first: int, size: int, stride: int) -> No
             store(z, row + 1, 0, real * turn.imag + imaginary * turn.real)
 
 
+def _columns(matrix: Tensor) -> Array:
+    """The transpose, with no copy if the matrix is laid out by columns."""
+    return np.ascontiguousarray(matrix.numpy(force=True).T)
+
+
+@functools.cache
+def _turns(size: int) -> Array:
+    return np.exp(-2j * np.pi * np.arange(size) / size).astype(np.complex64)
+
+
 @kernel
 def _band_energies(
-    items: Array, waveforms: Array, window: Array, hop: int, preemphasis: float, filters: Array, out: Array
+    items: Array,
+    waveforms: Array,
+    window: Array,
+    hop: int,
+    preemphasis: float,
+    filters: Array,
+    turns: Array,
+    out: Array,
 ) -> None:
     half = filters.shape[1] - 1  # a real FFT is a complex one of half the size
-    turns = np.empty(2 * half, np.complex64)
-    for n in range(2 * half):
-        turns[n] = complex(np.cos(np.pi * n / half), -np.sin(np.pi * n / half))
     place = np.zeros(half + 1, np.int64)  # the row of each bin after the FFT
     for k in range(1, half):
         place[k] = place[k // 2] // 4 * 2 + k % 2 * half
@@ -109,11 +126,12 @@ def _band_energies(
 def band_energies(
     waveforms: Tensor, counts: Tensor, window: Tensor, hop: int, preemphasis: float, filters: Tensor
 ) -> Tensor:
-    frames = (waveforms.shape[1] - len(window)) // hop + 1
-    out = np.zeros((len(waveforms), frames, filters.shape[1]), np.float32)
+    frames = (waveforms.shape[1] - window.shape[0]) // hop + 1
+    out = np.zeros((waveforms.shape[0], frames, filters.shape[1]), np.float32)
     items = tiles(counts, LANES)
-    work = len(items) * LANES * len(filters) * 40
-    spread(_band_energies, items, work, waveforms, window, hop, float(preemphasis), array(filters.T), out)
+    work = len(items) * LANES * filters.shape[0] * 40
+    tables = _columns(filters), _turns(2 * (filters.shape[0] - 1))
+    spread(_band_energies, items, work, waveforms, window, hop, float(preemphasis), *tables, out)
     return torch.from_numpy(out)
 
 
@@ -137,6 +155,6 @@ def _band_cepstra(starts: Array, bands: Array, transform: Array, floor: float, o
 def band_cepstra(bands: Tensor, transform: Tensor, floor: float) -> Tensor:
     rows = array(bands).reshape(-1, bands.shape[2])
     out = np.empty((len(rows), transform.shape[1]), np.float32)
-    starts, columns = np.arange(0, len(rows), LANES), np.ascontiguousarray(array(transform).T)
+    starts, columns = np.arange(0, len(rows), LANES), _columns(transform)
     spread(_band_cepstra, starts, rows.size * 60, rows, columns, floor, out)
     return torch.from_numpy(out.reshape(*bands.shape[:2], transform.shape[1]))

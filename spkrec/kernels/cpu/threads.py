@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 from spkrec.kernels.cpu.blocks import Array
+from spkrec.kernels.cpu.compiled import kernel
 
 MIN_WORK = 12_000_000  # multiply-adds that take as long as waking a thread and handing it the GIL
 SHARES_PER_THREAD = 4  # evens out unequal items and cores that are busy elsewhere
@@ -42,20 +43,20 @@ def _on_threads(task: Callable[[], None], threads: int) -> None:
 
 
 def array(value: Any) -> Any:
-    return value.detach().contiguous().numpy() if isinstance(value, torch.Tensor) else value
+    return value.contiguous().numpy(force=True) if isinstance(value, torch.Tensor) else value
 
 
-def spread(kernel: Callable[..., Any], items: Array, work: int, *args: Any) -> list[Any]:
-    """Call `kernel(share, *args)` on consecutive shares of `items`, and return the results in order.
+def spread(function: Callable[..., Any], items: Array, work: int, *args: Any) -> list[Any]:
+    """Call `function(share, *args)` on consecutive shares of `items`, and return the results in order.
 
     `work` is a rough count of multiply-adds over all items. Tensors are passed as arrays.
     """
     if not len(items):
         return []
-    args = tuple(array(arg) for arg in args)
+    args = tuple(map(array, args))
     threads = min(torch.get_num_threads(), len(items), work // MIN_WORK)
     if threads <= 1:
-        return [kernel(items, *args)]
+        return [function(items, *args)]
     shares = np.array_split(items, min(threads * SHARES_PER_THREAD, len(items), work // MIN_WORK))
     results: list[Any] = [None] * len(shares)
     errors: list[BaseException] = []
@@ -64,7 +65,7 @@ def spread(kernel: Callable[..., Any], items: Array, work: int, *args: Any) -> l
     def drain() -> None:
         try:
             while not errors and (index := next(tickets)) < len(shares):
-                results[index] = kernel(shares[index], *args)
+                results[index] = function(shares[index], *args)
         except BaseException as error:  # it cannot pass through C
             errors.append(error)
 
@@ -74,24 +75,37 @@ def spread(kernel: Callable[..., Any], items: Array, work: int, *args: Any) -> l
     return results
 
 
-def tiles(lengths: torch.Tensor, size: int, order: torch.Tensor | None = None) -> Array:
-    """Cut sequences into rows (sequence, start, stop) of at most `size` frames, taken in `order`.
+@kernel
+def _tiles(lengths: Array, size: int, order: Array) -> Array:
+    count = 0
+    for sequence in order:
+        count += (lengths[sequence] + size - 1) // size
+    rows, row = np.empty((count, 3), np.int64), 0
+    for sequence in order:
+        for start in range(0, lengths[sequence], size):
+            rows[row, 0], rows[row, 1], rows[row, 2] = sequence, start, min(start + size, lengths[sequence])
+            row += 1
+    return rows
+
+
+def tiles(lengths: torch.Tensor, size: int, groups: torch.Tensor | None = None) -> Array:
+    """Cut sequences into rows (sequence, start, stop) of at most `size` frames, in order of their `groups`.
 
     No tile spans two sequences, so a result never depends on batch mates.
     """
-    sequences = np.arange(len(lengths)) if order is None else array(order)
-    frames = array(lengths)[sequences].astype(np.int64)
-    counts = -(-frames // size)
-    starts = (np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)) * size
-    stops = np.minimum(starts + size, np.repeat(frames, counts))
-    return np.stack([np.repeat(sequences, counts), starts, stops], axis=1)
+    frames = array(lengths).astype(np.int64, copy=False)
+    order = np.arange(len(frames)) if groups is None else array(groups).argsort(kind="stable")
+    return _tiles(frames, size, order)
 
 
 def sum_by_slot(
-    kernel: Callable[..., Any], items: Array, work: int, shape: tuple[int, ...], *args: Any
+    function: Callable[..., Any], items: Array, work: int, shape: tuple[int, ...], *args: Any
 ) -> torch.Tensor:
     """`spread` for kernels that return (first slot, float64 sums of their slots), added into `shape`."""
+    parts = spread(function, items, work, *args)
+    if len(parts) == 1 and parts[0][1].shape == shape:
+        return torch.from_numpy(parts[0][1])
     total = np.zeros(shape)
-    for first, sums in spread(kernel, items, work, *args):
+    for first, sums in parts:
         total[first : first + len(sums)] += sums
     return torch.from_numpy(total)

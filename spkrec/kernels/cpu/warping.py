@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from spkrec.kernels.cpu.blocks import Array, scratch
-from spkrec.kernels.cpu.simd import LANES, kernel, load, minimum, single, store
+from spkrec.kernels.cpu.compiled import kernel
+from spkrec.kernels.cpu.simd import LANES, load, minimum, single, store
 from spkrec.kernels.cpu.threads import spread
 
 
