@@ -43,11 +43,15 @@ class PlaneBlock(nn.Module):
         super().__init__()
         self.first = PlaneLayer(channels, channels, stride=stride)
         self.second = PlaneLayer(channels, channels)
-        self.shortcut = PlaneLayer(channels, channels, 1, stride) if stride > 1 else None
+        self.stride = stride
+        self.shortcut = PlaneLayer(channels, channels, width=1) if stride > 1 else None
 
     def forward(self, image: Tensor, padding: Padding) -> Tensor:
         hidden = self.second(self.first(image, padding).relu_(), padding)
-        return hidden.add_(image if self.shortcut is None else self.shortcut(image, padding)).relu_()
+        if self.shortcut is not None:
+            # Sliced, since oneDNN can crash on the gradient of a strided 1 × 1 convolution of few channels.
+            image = self.shortcut(image[:, :, :: self.stride], padding)
+        return hidden.add_(image).relu_()
 
 
 class Planes(nn.Module):
