@@ -19,7 +19,7 @@ defaults:
 seed: 0
 streams: {}  # more front ends by name, beside `features`, which is the stream "audio"
 steps: {}  # by name; they change the streams, in this order, before the model reads them
-background: null  # a run's folder or a model file, whose trained parts are used as they are
+background: null  # a run's folder, a model file or `shipped`, whose trained parts are used as they are
 
 network: {}  # of steps=network
 loss: {}
@@ -45,6 +45,9 @@ decision:
   margin: 30.0  # with this many impostors, the rate aimed at is half the rate stated
   calibrate: false  # turns scores into log-likelihood ratios
   piece_seconds: 2.0  # of speech; longer takes are judged in pieces of this length
+  own_weight: 0.0  # an entry's threshold rises by this share of its takes' scores against each other,
+  own_floor: 0.0  # counted from here
+  own_ceiling: null  # up to here
   speaker_gate: 0.5
   sync_gate: 0.05
 

@@ -15,6 +15,7 @@ from torch import Tensor
 from spkrec.buffers import tensor_digest
 from spkrec.errors import InputError
 from spkrec.files import atomic, leftovers
+from spkrec.packing import pack, unpack
 
 FORMAT = 2
 
@@ -24,7 +25,8 @@ def write_model(
 ) -> None:
     """Replace `path` in one step, so that a kill leaves the old file whole. A new one gets `like`'s mode."""
     tensors = {
-        name: t.detach().cpu().clone(memory_format=torch.contiguous_format) for name, t in tensors.items()
+        name: t.detach().cpu().clone(memory_format=torch.contiguous_format)
+        for name, t in pack(tensors).items()
     }
     text = json.dumps(description)
     metadata = {"spkrec_format": str(FORMAT), "description": text, "sha256": tensor_digest(tensors, text)}
@@ -59,7 +61,7 @@ def read_model(path: Path) -> tuple[int, dict[str, Any], dict[str, Tensor]]:
         raise InputError(f"{path} is damaged or is not a spkrec model file ({error})") from error
     if tensor_digest(tensors, metadata.get("description", "")) != metadata.get("sha256"):
         raise InputError(f"{path} is damaged: its checksum does not match")
-    return int(version), json.loads(metadata["description"]), tensors
+    return int(version), json.loads(metadata["description"]), unpack(tensors)
 
 
 @contextmanager

@@ -2,7 +2,7 @@ path: null  # a manifest, a folder per speaker or a Kaldi data folder; null is t
 trials: null  # a VoxCeleb or Kaldi trial list
 background: null  # a folder or manifest, all of which is the background
 min_background_seconds: 0.0  # shorter recordings are left out of the background
-columns: null  # the names of the manifest's columns, if its header is absent or unclear
+columns: null  # a manifest's columns, in order or as old=new
 test_fraction: 0.3  # where the corpus gives no split
 allow_overlap: false  # of tests with training recordings
 

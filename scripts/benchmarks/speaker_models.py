@@ -15,8 +15,9 @@ from peers import Frames, dtw_peer, gmm_peer, hmm_peer, pnn_peer, ubm_peer, vq_p
 from sklearn.neural_network import MLPClassifier
 
 from spkrec.batch import Batch
-from spkrec.models import DTW, GMMMLP, GMMUBM, HMM, MLP, PNN, VQ, Anchor, Model, SpeakerGMM, Supervector
+from spkrec.models import DTW, GMMMLP, GMMUBM, HMM, MLP, PNN, VQ, Cosine, Model, SpeakerGMM
 from spkrec.models.password import Password
+from spkrec.steps import Anchor, Step, Supervector
 
 TAKES, FRAMES, DIM, SOUNDS, TESTS = 3, 251, 13, 16, 20
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
@@ -44,7 +45,7 @@ def as_accurate(labels: torch.Tensor, ours: Any, theirs: Any) -> tuple[bool, str
     return first >= second - 0.05, f"identify {first:.0%} and {second:.0%}"
 
 
-def identification(device: torch.device, kind: type[Model], speakers: int) -> Race:
+def identification(device: torch.device, kind: type[Model | Step], speakers: int) -> Race:
     voices = make_voices(speakers + 50)
     background = speak(voices[speakers:], torch.arange(50).repeat_interleave(TAKES))
     enrolment = speak(voices, torch.arange(speakers).repeat_interleave(TAKES))
@@ -53,6 +54,13 @@ def identification(device: torch.device, kind: type[Model], speakers: int) -> Ra
 
     def ours() -> torch.Tensor:
         model = kind().to(device)
+        if isinstance(model, Step):
+            model.fit(batches[:1])
+            cosine = Cosine().to(device)
+            cosine.enroll(
+                [Batch.of(model.pool(batches[1:2])[:, None], torch.ones(speakers, dtype=torch.long))]
+            )
+            return cosine(model(batches[2])).value
         model.fit_background(batches[:1])
         model.enroll(batches[1:2])
         return model(batches[2]).value
@@ -102,7 +110,7 @@ def perceptrons(device: torch.device, speakers: int) -> Race:
     return Race(work, ours, [Peer("scikit-learn", [theirs])], check)
 
 
-def at_three_sizes(kind: type[Model]) -> Callable[[torch.device], Iterator[Race]]:
+def at_three_sizes(kind: type[Model | Step]) -> Callable[[torch.device], Iterator[Race]]:
     return at_sizes(identification, (kind, 10), (kind, 100), (kind, 1000))
 
 

@@ -28,8 +28,11 @@ def enroll(
     phrase: str | None,
     false_accept: float | None,
     replace: bool,
-    device: str | None = None,
+    pooled: bool,
+    device: str | None,
 ) -> int:
+    if pooled and run:
+        raise InputError("--pooled and --from are two different backgrounds; choose one")
     if phrase is not None and speaker is None:
         raise InputError("--phrase needs --speaker")
     if len(paths) > 1 and speaker is None:
@@ -38,16 +41,25 @@ def enroll(
         Decision(false_accept=false_accept)  # refuses an impossible rate before any work
     source: Path | TakesByName = paths[0] if speaker is None else {(speaker, phrase): _takes(paths)}
     phrases = any(row.phrase for row in read_recordings(paths[0])) if speaker is None else phrase
-    asked = Recognizer.from_run(run) if run else Recognizer(experiment) if experiment else None
     with storage.lock(model_file):
         if not model_file.exists():
-            recognizer = asked or Recognizer("password" if phrases else "speaker")
+            default = "password" if phrases else "speaker"
+            recognizer = Recognizer.from_run(run) if run else Recognizer(experiment or default, pooled=pooled)
         else:
             recognizer = Recognizer.load(model_file)
-            if asked and not _has_setup(recognizer.system, asked.system):
+            asked = (
+                Recognizer.from_run(run)
+                if run
+                else Recognizer(experiment, pooled=True)
+                if experiment
+                else None
+            )
+            if (asked and not _has_setup(recognizer.system, asked.system)) or (
+                pooled and recognizer.system.decision.checked
+            ):
                 raise InputError(
                     f"{model_file} has another set-up or background; "
-                    f"leave out {'--from' if run else '--experiment'}, or enrol into a new file"
+                    "leave out --from, --experiment and --pooled, or enrol into a new file"
                 )
         decision = recognizer.to(device or "cpu").system.decision
         decision.false_accept = false_accept or decision.false_accept or Decision.false_accept
@@ -59,6 +71,7 @@ def enroll(
 
 def _has_setup(system: System, wanted: System) -> bool:
     """Whether it is built like `wanted`, thresholds aside, and on its background if that has one."""
+    wanted.remove_offset = system.remove_offset  # no config sets it, and format 1 files lack it
     return same_setup(system, wanted) and all(
         tensor_digest(own.learnt()) == tensor_digest(other.learnt())
         for own, other in zip(system.parts(), wanted.parts(), strict=True)
@@ -70,7 +83,7 @@ def _takes(paths: list[Path]) -> list[Path]:
     return [take for path in paths for take in (media_files(path) if path.is_dir() else [path])]
 
 
-def remove(model_file: Path, speaker: str, phrase: str | None, device: str | None = None) -> int:
+def remove(model_file: Path, speaker: str, phrase: str | None, device: str | None) -> int:
     with Recognizer.edit(model_file, device) as recognizer:
         recognizer.remove(speaker, phrase)
     _print_state(model_file, recognizer)
@@ -88,11 +101,14 @@ def _print_state(model_file: Path, recognizer: Recognizer) -> None:
     print(f"{model_file}: {_count(len({speaker for speaker, _ in entries}), 'speaker')}{passwords}{corpus}")
     if system.decision.threshold() is None:
         print(f"no threshold, so verify accepts nobody: {gallery.no_threshold}")
-    else:
+    elif system.decision.checked:
         print(f"the threshold is set for a false-accept rate of {system.decision.false_accept}")
-        if gallery.background.pooled and len({speaker for speaker, _ in entries}) < FEW_SPEAKERS:
-            print("these few speakers are their own background, so many genuine takes will be rejected;")
-            print("for better results give a manifest with background rows, or start --from a run")
+    else:
+        print(
+            "the threshold has not been checked on other microphones and rooms, so no rate is stated for it"
+        )
+        if gallery.background.pooled and len(gallery.speakers) < FEW_SPEAKERS:
+            print("these few speakers are their own background, so many genuine takes will be rejected")
 
 
 def _line(match: Match) -> str:
@@ -101,9 +117,7 @@ def _line(match: Match) -> str:
     return f"{match.path}\t{match.speaker or 'unknown'}{phrase}{score}"
 
 
-def identify(
-    model_file: Path, files: list[str], closed_set: bool, as_json: bool, device: str | None = None
-) -> int:
+def identify(model_file: Path, files: list[str], closed_set: bool, as_json: bool, device: str | None) -> int:
     recognizer = Recognizer.load(model_file, device)
     matches = recognizer.identify(files, closed_set=closed_set)
     if recognizer.system.decision.threshold() is None and not closed_set:
@@ -117,12 +131,15 @@ def identify(
 
 
 def verify(
-    model_file: Path, file: str, speaker: str, phrase: str | None, as_json: bool, device: str | None = None
+    model_file: Path, file: str, speaker: str, phrase: str | None, as_json: bool, device: str | None
 ) -> int:
-    recognizer = Recognizer.load(model_file, device)
-    match = recognizer.verify(file, speaker, phrase)
-    verdict = "accepted" if match else f"rejected: {match.reason}"
-    print(json.dumps(dataclasses.asdict(match), indent=2) if as_json else f"{_line(match)}\t{verdict}")
+    return verdict(Recognizer.load(model_file, device).verify(file, speaker, phrase), as_json)
+
+
+def verdict(match: Match, as_json: bool) -> int:
+    """Print the answer, and return the exit status."""
+    words = "accepted" if match else f"rejected: {match.reason}"
+    print(json.dumps(dataclasses.asdict(match), indent=2) if as_json else f"{_line(match)}\t{words}")
     return 0 if match else 1
 
 
@@ -137,6 +154,7 @@ def info(model_file: Path, as_json: bool) -> int:
         limit = system.decision.threshold()
         threshold = None if limit is None else system.decision.report(limit)
         facts = {"setup": system.spec(), "entries": gallery.entries, "threshold": threshold}
+        facts["false_accept"] = system.decision.false_accept if system.decision.checked else None
         sizes = {"bytes": parts, "file_bytes": model_file.stat().st_size, "synthetic": gallery.synthetic}
         print(json.dumps(facts | sizes, indent=2))
         return 0

@@ -65,7 +65,8 @@ def load_corpus(
         refuse_folder_above(path, given, several=True)
     if background is not None:
         recordings += _background(_absolute(background), recordings, notes)
-    corpus = Corpus(recordings, is_synthetic(path), listed, probe_all(recordings), notes)
+    drawn = trials is None and any(row.split is None for row in given)
+    corpus = Corpus(recordings, is_synthetic(path), listed, probe_all(recordings), notes, drawn)
     if not corpus.split("enroll"):
         raise InputError(f"{path}: nothing to enrol; give some rows the split `enroll`")
     if not corpus.split("test"):

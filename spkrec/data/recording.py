@@ -85,6 +85,7 @@ class Corpus:
     trials: list[Trial] | None = None  # None means every test against everything enrolled
     probes: list[Probe] = field(default_factory=list)  # one for each recording
     notes: list[str] = field(default_factory=list)  # what a run should say of how it was read and split
+    drawn: bool = False  # the seed decides which recordings enrol and which are tests
 
     def split(self, name: str) -> list[Recording]:
         return [recording for recording in self.recordings if recording.split == name]

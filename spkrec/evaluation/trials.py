@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 import torch
+from torch import Tensor
 
 from spkrec.batch import Scores
 from spkrec.data.recording import Recording, Trial
 from spkrec.data.store import Store
 from spkrec.data.takes import Takes
 from spkrec.recognizer import Gallery
+from spkrec.recognizer.decisions import accepted
 from spkrec.recognizer.streams import apply_steps
 
 FIRST_COLUMNS = ("speaker", "phrase", "path", "score", "target", "kind")
@@ -57,7 +59,20 @@ def score_trials(
     parts, scored = [part for own, _ in shares for part in own], [rows for _, own in shares for rows in own]
     order = torch.from_numpy(np.concatenate(scored).argsort())
     scores = Scores.concatenate(parts).map(lambda values: values[order])
-    return _table(gallery, tests, recordings, claims, scores, targets)
+    pairs = torch.from_numpy(np.stack([recordings, claims], 1))
+    decisions = _decisions(gallery, takes, pairs, scores) if store.ranks.first else {}
+    return _table(gallery, tests, recordings, claims, scores, targets, decisions)
+
+
+def _decisions(gallery: Gallery, takes: Takes, pairs: Tensor, scores: Scores) -> dict[str, Tensor]:
+    """The columns that say which trials pass each gate, and which `verify` and `identify` would accept."""
+    decision, columns = gallery.system.decision, {}
+    if decision.false_accept:
+        columns = {f"passed_{name}": passed for name, passed in decision.passed_gates(scores).items()}
+    if decision.threshold() is None:
+        return columns
+    verified, identified = accepted(gallery, takes, pairs, scores, [1, len(gallery.entries)])
+    return columns | {"accepted": verified, "identified": identified}
 
 
 def _table(
@@ -67,6 +82,7 @@ def _table(
     entries: np.ndarray,
     scores: Scores,
     targets: np.ndarray | None,
+    decisions: dict[str, Tensor],
 ) -> pl.DataFrame:
     def text(names: list[str], rows: Sequence[tuple]) -> pl.DataFrame:
         return pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row")
@@ -79,7 +95,7 @@ def _table(
             [(t.start, t.end) for t in tests], dict.fromkeys(["start", "end"], pl.Float64), orient="row"
         )
         truths = truths.hstack(spans)
-    phrases = gallery.entries[0][1] is not None
+    phrases = gallery.has_phrases
     speaker = pl.col("speaker") == pl.col("true_speaker")
     phrase = pl.col("phrase").eq_missing(pl.col("true_phrase")) | (not phrases)
     target = speaker & phrase if targets is None else pl.lit(pl.Series(targets))
@@ -91,15 +107,8 @@ def _table(
         .when(phrase).then(pl.lit("impostor_correct"))
         .otherwise(pl.lit("impostor_wrong"))
     )  # fmt: skip
-    decision = gallery.system.decision
-    columns = {"score": decision.report(scores.value), "valid": scores.valid, **scores.parts}
-    if decision.false_accept:
-        columns |= {f"passed_{name}": passed for name, passed in decision.passed_gates(scores).items()}
-    if decision.threshold() is not None:
-        columns |= {
-            "accepted": decision.accepts(scores),
-            "identified": decision.accepts(scores, len(gallery.entries)),
-        }
+    reported = gallery.system.decision.report(scores.value)
+    columns = {"score": reported, "valid": scores.valid, **scores.parts, **decisions}
     measured = [pl.Series(name, values.numpy(), nan_to_null=True) for name, values in columns.items()]
     table = claims.hstack(truths[recordings]).with_columns(
         *measured, recording=recordings, target=target, kind=kind

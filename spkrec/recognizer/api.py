@@ -1,7 +1,9 @@
 """Enrol, identify and verify from Python, with files or tensors."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +15,8 @@ from spkrec import storage
 from spkrec.component import build
 from spkrec.data.corpus import is_synthetic, read_recordings
 from spkrec.data.recording import Entry, Recording
-from spkrec.data.takes import Takes
 from spkrec.errors import InputError
-from spkrec.recognizer import model_files
+from spkrec.recognizer import model_files, shipped
 from spkrec.recognizer.background import Background
 from spkrec.recognizer.embeddings import embeddings
 from spkrec.recognizer.fitter import Fitter
@@ -31,12 +32,14 @@ from spkrec.recognizer.inputs import (
     describe,
     labelled_recordings,
 )
-from spkrec.recognizer.matching import Match, SpeechCheck, best_matches
+from spkrec.recognizer.inspection import Inspection, odd_takes
+from spkrec.recognizer.matching import Match, best_matches
 from spkrec.recognizer.streams import extract, gate_setters, listing_faults
 from spkrec.recognizer.system import System
 from spkrec.setups import experiment_config, system_spec
 
 Device = torch.device | str | None
+NAMED = 5  # takes in a warning
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +47,19 @@ log = logging.getLogger(__name__)
 class Recognizer:
     """A system that people enrol in. Build it from a shipped experiment's name, or from a `System`.
 
-    A change that fails leaves it as it was.
+    An experiment starts on the background that ships with it, unless it has none or `pooled` is asked for.
+    The background is then fitted to those who enrol. A change that fails leaves the recognizer as it was.
     """
 
-    def __init__(self, setup: str | System | Background | Gallery = "speaker", device: Device = None) -> None:
+    def __init__(
+        self,
+        setup: str | System | Background | Gallery = "speaker",
+        device: Device = None,
+        pooled: bool = False,
+    ) -> None:
         if isinstance(setup, str):
-            setup = build(system_spec(experiment_config(setup)))
+            trained = setup in shipped.names() and not pooled
+            setup = shipped.load(setup) if trained else build(system_spec(experiment_config(setup)))
         if isinstance(setup, System):
             setup = Background.untrained(setup)
         self.gallery = setup if isinstance(setup, Gallery) else Gallery.on(setup)  # type: ignore[arg-type]
@@ -68,6 +78,7 @@ class Recognizer:
             log.warning("%s: only its set-up is reused, since its background holds its own speakers", folder)
             return cls(run.system.untrained(), device)
         background = run.as_background()
+        background.system.decision.travel()
         if run.background.pooled:  # nothing that stands for the run's speakers is passed on
             background = replace(background, people=frozenset(), recordings=frozenset())
         return cls(background, device)
@@ -126,46 +137,59 @@ class Recognizer:
             [r for r in rows if (r.split or "enroll") == s] for s in ("enroll", "background", "dev")
         )
         self._check_names({row.entry for row in new}, replace_existing)
-        gallery, fitter = self.gallery, Fitter()
-        if others and not (gallery.background.pooled and gallery.takes):
+        gallery, fitter, inspection = self.gallery, Fitter(), Inspection()
+        on_default = self.system.decision.checked and not gallery.entries
+        if others and not (gallery.takes and (gallery.background.pooled or on_default)):
             if self.system.learns:
                 log.warning("the background rows are not used: the model has its background already")
             others = []
-        takes, background, dev_takes = _features(self.system, new, others, dev if gallery.takes else [])
-        synthetic = gallery.synthetic or any(map(is_synthetic, places))
+        with listing_faults(self.system, new + others + dev):  # one error lists the bad files of all three
+            takes = extract(self.system, new, listener=inspection, copied=range(len(new)))
+            if others or not self.system.decision.checked:
+                takes += gate_setters(self.system, new)
+            background = extract(self.system, others, copied=range(len(others))) if others else None
+            dev_takes = extract(self.system, dev) if dev and gallery.takes else None
+        added = takes
         if background and gallery.takes:
             replaced = set(takes.entries())
-            takes = gallery.takes.where(lambda take: take.entry not in replaced) + takes
+            added = gallery.takes.where(lambda take: take.entry not in replaced) + takes
             gallery = Gallery.on(Background.fit(self.system, background, fitter))
-        gallery = with_thresholds(gallery.add(takes, fitter), fitter, background, dev_takes)
-        self.gallery = replace(gallery, synthetic=synthetic)
+        gallery = with_thresholds(gallery.add(added, fitter), fitter, background, dev_takes)
+        if background and not dev_takes:
+            gallery.system.decision.travel()
+        flaws = {
+            entry: flaw for entry, flaw in self.gallery.flaws.items() if entry not in set(takes.entries())
+        }
+        synthetic = self.gallery.synthetic or any(map(is_synthetic, places))
+        self.gallery = replace(gallery, synthetic=synthetic, flaws=flaws | inspection.common_flaws(new))
+        _point_out_poor_takes(new, inspection, odd_takes(gallery, takes))
 
     def remove(self, speaker: str, phrase: str | None = None) -> None:
         """Remove a speaker, or one of their passwords, with their names, features and templates."""
         gallery, fitter = self.gallery, Fitter()
         gone = {gallery.entries[index] for index in self._claimed(speaker, phrase)}
         if len(gone) < len(gallery.entries):
-            self.gallery = with_thresholds(gallery.remove(gone, fitter), fitter)
+            self.gallery = replace(with_thresholds(gallery.remove(gone, fitter), fitter), flaws=gallery.flaws)
         elif gallery.background.pooled or gallery.in_background():
             self.gallery = Gallery.on(Background.untrained(self.system.untrained()))
         else:
             self.gallery = Gallery.on(gallery.as_background())
 
-    def adapt_environment(self, recordings: Sequence[Audio], sample_rate: int | None = None) -> None:
+    def adapt_environment(self, recordings: Iterable[Audio], sample_rate: int | None = None) -> None:
         """Move the background to where `recordings` were made. Entries stay; thresholds no longer hold."""
         if not (rows := as_recordings(recordings, sample_rate)):
             raise InputError("there are no recordings of the new environment")
         self.gallery = self.gallery.adapted(extract(self.system, rows))
 
     def embed(
-        self, recordings: Audio | Sequence[Audio], sample_rate: int | None = None, frames: bool = False
+        self, recordings: Audio | Iterable[Audio], sample_rate: int | None = None, frames: bool = False
     ) -> list[Tensor]:
         """The vector (E,) of each recording or, with `frames`, its frames (T, D)."""
         found = dict(embeddings(self.system, as_recordings(recordings, sample_rate), frames))
         return [found[row] for row in range(len(found))]
 
     def identify(
-        self, recordings: Audio | Sequence[Audio], sample_rate: int | None = None, closed_set: bool = False
+        self, recordings: Audio | Iterable[Audio], sample_rate: int | None = None, closed_set: bool = False
     ) -> list[Match]:
         """The best entry for each recording, or unknown if it is no better than a stranger's best.
 
@@ -184,6 +208,20 @@ class Recognizer:
         """Is this the speaker? Without `phrase`, any of their passwords will do."""
         rows = as_recordings([recording], sample_rate)
         return best_matches(self.gallery, rows, self._claimed(speaker, phrase))[0]
+
+    def match(self, first: Audio, second: Audio, sample_rate: int | None = None) -> Match:
+        """Is it the same person? Each is verified against the other, and the worse answer counts."""
+        system, rows = self.system, as_recordings([first, second], sample_rate)
+        if system.joint or self.gallery.background.pooled or system.decision.gates:
+            raise InputError("matching needs a trained background, and a set-up for speech of any text")
+        nobody, answers = Gallery.on(self.gallery.as_background()), []
+        for enrolled, tested in rows, rows[::-1]:
+            with listing_faults(system, rows):
+                takes = extract(system, [replace(enrolled, speaker=enrolled.name)], copied=[0])
+            answers += best_matches(nobody.add(takes, Fitter()), [tested], [0])
+        return min(
+            answers, key=lambda match: (match.accepted, -math.inf if match.score is None else match.score)
+        )
 
     def _check_names(self, entries: set[Entry], replace_existing: bool) -> None:
         if not entries:
@@ -209,18 +247,15 @@ class Recognizer:
         return found
 
 
-def _features(
-    system: System, new: list[Recording], background: list[Recording], dev: list[Recording]
-) -> tuple[Takes, Takes | None, Takes | None]:
-    """The features of the three splits. One error lists the bad files of all, whatever is wrong with each."""
-    check = SpeechCheck()
-    with listing_faults(system, new + background + dev):
-        found = (
-            extract(system, new, listener=check, copied=range(len(new))) + gate_setters(system, new),
-            extract(system, background, copied=range(len(background))) if background else None,
-            extract(system, dev) if dev else None,
-        )
-    if doubtful := [row for row in new if check.fault(row)]:
-        first = f"{doubtful[0].describe()}: {check.fault(doubtful[0])}"
-        log.warning("%d of %d enrolment takes may not be speech, such as %s", len(doubtful), len(new), first)
-    return found
+def _point_out_poor_takes(rows: list[Recording], inspection: Inspection, odd: list[int]) -> None:
+    found: dict[str, list[str]] = defaultdict(list)
+    for place, row in enumerate(rows):
+        if cause := inspection.not_speech(row):
+            found["may not be speech"].append(f"{row.describe()}: {cause}")
+        elif flaw := inspection.flaw(row):
+            found[f"are {flaw}"].append(row.describe())
+        elif place in odd:
+            found["are unlike their speaker's other takes"].append(row.describe())
+    for what, names in found.items():
+        shown = "; ".join(names[:NAMED]) + ("; and more" if len(names) > NAMED else "")
+        log.warning("%d of %d enrolment takes %s: %s", len(names), len(rows), what, shown)

@@ -39,7 +39,13 @@ def migrate(description: Spec, old: Tensors, donor: System | None) -> tuple[Spec
     tensors["trained_on/people"] = torch.tensor(people, dtype=torch.long)
     tensors["trained_on/recordings"] = torch.zeros(0, dtype=torch.long)
     measured = len({speaker for speaker, _ in description["entries"]})
-    return description | {"spec": spec, "measured": measured}, tensors
+    unknown = [None] * len(description["entries"])
+    return description | {
+        "spec": spec,
+        "measured": measured,
+        "flaws": unknown,
+        "own_scores": unknown,
+    }, tensors
 
 
 @dataclass

@@ -1,10 +1,13 @@
 """The gallery: who is enrolled on a background."""
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import torch
+from torch import Tensor
 
+from spkrec.batch import Scores
 from spkrec.data.recording import Entry
 from spkrec.data.takes import Takes, person_number
 from spkrec.errors import InputError
@@ -31,6 +34,8 @@ class Gallery:
     takes: Takes | None = field(default_factory=Takes)  # the front ends' streams, if they were kept
     min_frames: int = 1
     synthetic: bool = False
+    flaws: dict[Entry, str] = field(default_factory=dict)  # of entries most of whose takes are poor
+    own_scores: dict[Entry, float] = field(default_factory=dict)  # of each entry's takes against each other
     measured: int = 0  # how many speakers there were when its thresholds were last looked for
     no_threshold: str = "nobody is enrolled"  # the cause, if there is none
 
@@ -43,9 +48,23 @@ class Gallery:
         return {speaker for speaker, _ in self.entries}
 
     @property
+    def has_phrases(self) -> bool:
+        return any(phrase is not None for _, phrase in self.entries[:1])
+
+    @property
     def independent(self) -> bool:
         """Whether an entry's scores are the same whoever else is enrolled."""
         return not (self.background.pooled or self.system.joint)
+
+    @functools.cached_property
+    def surcharges(self) -> Tensor:
+        """(entries,): how far each entry's threshold lies above the common one."""
+        own = [self.own_scores.get(entry, torch.nan) for entry in self.entries]
+        return self.system.decision.surcharges(torch.tensor(own, dtype=torch.float64))
+
+    def discounted(self, scores: Scores, entries: Tensor | slice = slice(None)) -> Scores:
+        """Scores against these entries less their surcharges, so that the common threshold fits them all."""
+        return replace(scores, value=scores.value - self.surcharges[entries])
 
     def in_background(self) -> set[str]:
         """The enrolled speakers of whom the background keeps templates."""
@@ -109,6 +128,11 @@ class Gallery:
         with full_precision(system.device):
             system.model.enroll(streams.batches(system.device, entries), fitter.driver())
         joined = replace(self, system=system.eval(), entries=self.entries + entries)
+        if system.decision.own_weight and not system.joint:
+            from spkrec.recognizer.own_takes import own_scores
+
+            own = dict(zip(entries, own_scores(system, takes).tolist(), strict=True))
+            joined = replace(joined, own_scores=self.own_scores | own)
         if not self.entries:
             return joined
         return joined._keep(sorted(joined.entries, key=lambda entry: (entry[0], entry[1] or "")))

@@ -12,17 +12,19 @@ from spkrec.data.recording import Entry
 from spkrec.data.takes import Take, Takes
 from spkrec.errors import InputError
 from spkrec.recognizer.background import Background
+from spkrec.recognizer.decisions import score_matrix
 from spkrec.recognizer.fitter import Fitter
 from spkrec.recognizer.gallery import Gallery
 from spkrec.recognizer.pieces import cut
-from spkrec.recognizer.streams import apply_steps
-from spkrec.scoring.decision import MIN_IMPOSTORS, TAIL_SPEAKERS, Evidence
+from spkrec.scoring.decision import MIN_IMPOSTORS, TAIL_SPEAKERS, UNDISCOUNTED, Evidence
 
 FOLDS = 3
 SMALL_BACKGROUND = 50  # people
 MAX_TRIALS = 200_000  # in a fold, counting a take once
 MAX_TAKES = 1000  # that pose as impostors in a fold
 GROWTH = 1.25  # a large gallery's thresholds are looked for again when it has grown by this factor
+MAX_CHECKING_TAKES = 200  # that check a threshold which came with the background
+TOO_FEW_TRIALS = "too few trials were seen for so low a false-accept rate"
 
 
 def with_thresholds(
@@ -39,6 +41,9 @@ def with_thresholds(
     recent = gallery.measured >= TAIL_SPEAKERS and people < GROWTH * gallery.measured
     if takes is None or (recent and not dev and decision.threshold() is not None):
         return gallery
+    if decision.checked and not (dev or decision.calibrate):
+        decision.tighten(_own_impostors(gallery, takes))
+        return replace(gallery, system=system, measured=people, no_threshold=TOO_FEW_TRIALS)
     evidence = dev and _from_dev(gallery, takes, dev)
     if not evidence or not decision.can_use(evidence):
         try:
@@ -50,8 +55,29 @@ def with_thresholds(
         decision.fit(evidence)
     if gallery.independent and (dev or len(takes.people()) < evidence.impostors):
         decision.inherit()  # this evidence will not be seen again
-    cause = shortfall or "too few trials were seen for so low a false-accept rate"
-    return replace(gallery, system=system, measured=people, no_threshold=cause)
+    return replace(gallery, system=system, measured=people, no_threshold=shortfall or TOO_FEW_TRIALS)
+
+
+def _own_impostors(gallery: Gallery, takes: Takes) -> torch.Tensor:
+    """The speakers' scores against each other's entries, less those of the two who are most alike.
+
+    Those two may be twins, or one person under two names, and no threshold would serve the others then.
+    """
+    people = sorted(takes.people())
+    if len(people) < 3:
+        return torch.zeros(0)
+    tests = _sample(takes.where(lambda take: not take.variant), MAX_CHECKING_TAKES)
+    scores, order = _score_all(gallery, tests)
+    numbers, person = {name: number for number, name in enumerate(people)}, _people_of(gallery)
+    tested = torch.tensor([numbers[take.person] for take in order])[:, None]
+    claimed = torch.tensor([numbers[name] for name in person])
+    said = _same([take.phrase for take in order], [phrase for _, phrase in gallery.entries])
+    usable = (tested != claimed) & said & scores.valid
+    values, couples = (
+        scores.value[usable],
+        (tested.minimum(claimed) * len(people) + tested.maximum(claimed))[usable],
+    )
+    return values[couples != couples[values.argmax()]] if len(values) else values
 
 
 def _from_dev(gallery: Gallery, takes: Takes, dev: Takes) -> Evidence:
@@ -64,28 +90,32 @@ def _from_enrolment(gallery: Gallery, takes: Takes, background: Takes | None, fi
     people, others = takes.people(), background.people() if background else set()
     strangers_already = gallery.independent and not people & others
     stand_ins = len(people) < MIN_IMPOSTORS <= len(others - people)
-    needs_targets = gallery.system.decision.calibrate or gallery.entries[0][1] is not None
+    needs_targets = gallery.system.decision.calibrate or gallery.has_phrases
     if not strangers_already or stand_ins or needs_targets:
         return _cross_validate(gallery, takes, takes if gallery.background.pooled else background, fitter)
-    scores = score_by_kind(gallery, _sample(takes, len(gallery.entries))) if len(people) > 1 else {}
+    scores = score_by_kind(gallery, _sample(takes, _enough(gallery))) if len(people) > 1 else {}
     return Evidence(
         {kind: found for kind, found in scores.items() if kind.startswith("impostor")}, len(people)
     )
 
 
-@torch.no_grad()
+def _score_all(gallery: Gallery, tests: Takes) -> tuple[Scores, list[Take]]:
+    """Discounted scores (tests, entries), and the take of each row. Takes of any text are cut into pieces."""
+    tests = tests if gallery.has_phrases else cut(gallery.system, tests)[0]
+    scores = score_matrix(gallery, tests)
+    return replace(gallery.discounted(scores), parts=scores.parts | {UNDISCOUNTED: scores.value}), tests.rows
+
+
+def _people_of(gallery: Gallery) -> list[str]:
+    """Who speaks in each entry."""
+    person = {take.entry: take.person for take in (gallery.takes or Takes()).rows}
+    return [person.get(entry, entry[0]) for entry in gallery.entries]
+
+
 def score_by_kind(gallery: Gallery, tests: Takes) -> dict[str, Scores]:
     """Every test against every entry. Copies through other channels are kinds of their own."""
-    system, entries, parts, order = gallery.system, gallery.entries, [], []
-    tests = cut(system, tests)[0] if entries[0][1] is None else tests
-    for batch in apply_steps(system, tests).batches(system.device):
-        parts.append(system.model(batch).map(torch.Tensor.cpu))
-        order += [tests.rows[row] for row in batch.labels.tolist()]
-    scores, person = (
-        Scores.concatenate(parts),
-        {take.entry: take.person for take in (gallery.takes or Takes()).rows},
-    )
-    speaker = _same([take.person for take in order], [person.get(entry, entry[0]) for entry in entries])
+    (scores, order), entries = _score_all(gallery, tests), gallery.entries
+    speaker = _same([take.person for take in order], _people_of(gallery))
     phrase = _same([take.phrase for take in order], [entry[1] for entry in entries])
     kinds = {
         "target": speaker & phrase,
@@ -109,9 +139,13 @@ def _same(tested: Sequence, claimed: Sequence) -> torch.Tensor:
     return rows[:, None] == columns
 
 
-def _sample(takes: Takes, entries: int) -> Takes:
-    """Enough recordings to try against this many entries, with their derived rows. Digests sort at random."""
-    size = min(max(MAX_TRIALS // entries, 200), MAX_TAKES)
+def _enough(gallery: Gallery) -> int:
+    """How many recordings to try against its entries."""
+    return min(max(MAX_TRIALS // len(gallery.entries), 200), MAX_TAKES)
+
+
+def _sample(takes: Takes, size: int) -> Takes:
+    """At most `size` recordings, with the rows derived from them. Digests sort in a random order."""
     origins = set(sorted({take.origin for take in takes.rows})[:size])
     return takes.where(lambda take: take.origin in origins)
 
@@ -167,6 +201,6 @@ def _cross_validate(gallery: Gallery, takes: Takes, background: Takes | None, fi
         if background and any(map(tested, background.rows)):
             trained = Background.fit(system, background.where(lambda take: not tested(take)), fitter)
         trial = Gallery.on(trained).add(enrolled, fitter)
-        for kind, scores in score_by_kind(trial, _sample(tests, len(trial.entries))).items():
+        for kind, scores in score_by_kind(trial, _sample(tests, _enough(trial))).items():
             found[kind].append(scores)
     return Evidence({kind: Scores.concatenate(parts) for kind, parts in found.items()}, len(impostors))

@@ -4,15 +4,17 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from spkrec.batch import Scores
 from spkrec.data.recording import Recording
-from spkrec.data.speech import why_not_speech
 from spkrec.recognizer.gallery import Gallery
 from spkrec.recognizer.inputs import describe
+from spkrec.recognizer.inspection import Inspection
+from spkrec.recognizer.pieces import piece_scores, throughout
 from spkrec.recognizer.streams import apply_steps, extract, listing_faults
 
 
@@ -39,54 +41,72 @@ class Match:
         return replace(self, speaker=None, phrase=None, reason=f"{self.reason}{hint}")
 
 
-class SpeechCheck:
-    """Listens to waveforms as an extractor decodes them, and notes those that are not speech."""
-
-    def __init__(self) -> None:
-        self._faults: dict[int, str | None] = {}
-
-    def __call__(self, row: Recording, waveform: Tensor, rate: int) -> None:
-        if id(row.source) not in self._faults:  # copies through other channels share their source
-            self._faults[id(row.source)] = why_not_speech(waveform, rate)
-
-    def fault(self, row: Recording) -> str | None:
-        return self._faults.get(id(row.source))
-
-
 @torch.no_grad()
 def best_matches(gallery: Gallery, rows: Sequence[Recording], entries: Sequence[int]) -> list[Match]:
     """Each recording against the best of these entries."""
-    system, check, matches = gallery.system, SpeechCheck(), {}
+    system, inspection, claims = gallery.system, Inspection(), torch.tensor(entries, dtype=torch.long)
     with listing_faults(system, rows):
-        takes = extract(system, rows, listener=check)
-    lengths = takes.lengths(system.speech_stream).tolist()
+        takes = extract(system, rows, listener=inspection)
+    best: dict[int, tuple[int, Scores]] = {}
     for batch in apply_steps(system, takes).batches(system.device):
-        pairs = torch.cartesian_prod(torch.arange(len(batch)), torch.tensor(entries, dtype=torch.long))
-        scores = system.model(batch, pairs.to(system.device)).map(lambda v: v.view(-1, len(entries)).cpu())
+        pairs = torch.cartesian_prod(torch.arange(len(batch)), claims)
+        scores = system.model(batch, pairs.to(system.device)).map(lambda v: v.view(-1, len(claims)).cpu())
         for place, row in enumerate(batch.labels.tolist()):
-            fault = check.fault(rows[row])
-            if not fault and lengths[row] < gallery.min_frames:
-                fault = f"too little speech: {lengths[row]} frames, and {gallery.min_frames} are needed"
-            own = scores.map(operator.itemgetter(place))
-            matches[row] = _judge(gallery, rows[row].name, own, entries, fault)
-    return [matches[row] for row in range(len(rows))]
+            column = int(scores.value[place].argmax())
+            best[row] = entries[column], scores.map(operator.itemgetter((place, column)))
+    pieces = torch.zeros(len(rows), 0)
+    if not gallery.has_phrases and system.decision.threshold() is not None:
+        pieces = piece_scores(system, takes, torch.tensor([(row, best[row][0]) for row in range(len(rows))]))
+    matches = []
+    for row, frames in enumerate(takes.lengths(system.speech_stream).tolist()):
+        fault = inspection.not_speech(rows[row])
+        if not fault and frames < gallery.min_frames:
+            fault = f"too little speech: {frames} frames, and {gallery.min_frames} are needed"
+        trial = _Trial(rows[row].name, *best[row], pieces[row], fault, inspection.flaw(rows[row]))
+        matches.append(_judge(gallery, trial, len(entries)))
+    return matches
 
 
-def _judge(gallery: Gallery, name: str, scores: Scores, entries: Sequence[int], fault: str | None) -> Match:
-    """`scores` are one recording's, (entries,)."""
-    decision, best = gallery.system.decision, int(scores.value.argmax())
-    scores, entry = scores.map(operator.itemgetter(best)), gallery.entries[entries[best]]
-    limit = decision.threshold(len(entries))
+class _Trial(NamedTuple):
+    """A recording against its best entry."""
+
+    name: str
+    entry: int
+    scores: Scores
+    pieces: Tensor  # their scores, padded with NaN
+    fault: str | None  # why it must not be scored
+    flaw: str | None  # what may lower its score
+
+
+def _judge(gallery: Gallery, trial: _Trial, tried: int) -> Match:
+    decision, scores, entry = gallery.system.decision, trial.scores, gallery.entries[trial.entry]
+    limit = decision.threshold(tried)
+    limit = None if limit is None else limit + float(gallery.surcharges[trial.entry])
     threshold = None if limit is None else decision.report(limit)
-    if fault or not scores.valid:
+    if trial.fault or not scores.valid:
         cause = "it lacks video, or is too short" if gallery.system.watches else "it is too short"
-        return Match(name, *entry, None, threshold, False, fault or f"{cause} for the model")
-    accepted, reason = bool(decision.accepts(scores, len(entries))), None
-    if limit is None:
-        reason = f"no threshold: {gallery.no_threshold}"
-    elif not accepted:
-        passed = decision.passed_gates(scores)
-        closed = [gate.reason for gate in decision.gates if not passed.get(gate.part, True)]
-        reason = closed[0] if scores.value > limit else "the score is below the threshold"
+        return Match(trial.name, *entry, None, threshold, False, trial.fault or f"{cause} for the model")
+    reason = f"no threshold: {gallery.no_threshold}" if limit is None else _objection(gallery, trial, limit)
     parts = {part: float(value) for part, value in scores.parts.items() if math.isfinite(value)}
-    return Match(name, *entry, decision.report(float(scores.value)), threshold, accepted, reason, parts)
+    score = decision.report(float(scores.value))
+    return Match(trial.name, *entry, score, threshold, reason is None, reason, parts)
+
+
+def _objection(gallery: Gallery, trial: _Trial, limit: float) -> str | None:
+    """Why the trial is rejected at this threshold, if it is."""
+    decision, pieces = gallery.system.decision, trial.pieces[~trial.pieces.isnan()]
+    passing = int((pieces > limit).sum())
+    steady = not len(pieces) or bool(throughout(pieces[None], limit))
+    if passing and not steady:
+        return f"only {passing} of its {len(pieces)} pieces match, so it may hold several voices"
+    if steady and trial.scores.value > limit:
+        passed = decision.passed_gates(trial.scores)
+        return next((gate.reason for gate in decision.gates if not passed.get(gate.part, True)), None)
+    causes = [
+        "the score is below the threshold" if trial.scores.value <= limit else "none of its pieces matches"
+    ]
+    if trial.flaw:
+        causes.append(f"it is {trial.flaw}")
+    if enrolled := gallery.flaws.get(gallery.entries[trial.entry]):
+        causes.append(f"the enrolment takes were {enrolled}")
+    return "; ".join(causes)

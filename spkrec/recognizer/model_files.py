@@ -27,6 +27,7 @@ from spkrec.recognizer.system import System
 from spkrec.storage import read_model, write_model
 
 MODEL_FILE = "model.safetensors"  # in a run's folder
+BY_ENTRY = ("flaws", "own_scores")  # a gallery's mappings, which are stored as lists in the entries' order
 
 
 def save(gallery: Gallery, path: Path, like: Path | None = None) -> None:
@@ -47,6 +48,7 @@ def save(gallery: Gallery, path: Path, like: Path | None = None) -> None:
         "takes": takes and takes.rows,
         "min_frames": gallery.min_frames,
         "synthetic": gallery.synthetic,
+        **{name: [getattr(gallery, name).get(entry) for entry in gallery.entries] for name in BY_ENTRY},
         "measured": gallery.measured,
         "no_threshold": gallery.no_threshold,
     }
@@ -97,6 +99,9 @@ def _gallery(description: dict[str, Any], tensors: dict[str, Tensor], donor: Sys
             [Take(*row) for row in description["takes"]], under("takes/", tensors), columns
         )
     facts = {name: description[name] for name in ("min_frames", "synthetic", "measured", "no_threshold")}
+    for name in BY_ENTRY:
+        listed = zip(entries, description[name], strict=True)
+        facts[name] = {entry: value for entry, value in listed if value is not None}
     return Gallery(background, enrolled, entries, takes, **facts)
 
 

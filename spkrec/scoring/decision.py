@@ -15,6 +15,8 @@ from spkrec.models.base import Gate
 RATES = 10 ** (-torch.arange(181, dtype=torch.float64) / 20)  # thresholds are stored for each of these
 MIN_IMPOSTORS = 5  # people
 TAIL_SPEAKERS = 10  # fewer show where impostors' scores lie, but one alike pair decides their tail
+CAUTION = 100  # how much lower a rate is aimed at where other people, recorded elsewhere, set the threshold
+UNDISCOUNTED = "undiscounted"  # in evidence, the part that has the scores before entries' surcharges come off
 
 Value = TypeVar("Value", Tensor, float)
 
@@ -55,9 +57,17 @@ class Decision(Component):
     margin: NonNegative = 30.0  # with this many impostors, the rate aimed at is half the rate stated
     calibrate: bool = False  # turns scores into log-likelihood ratios
     piece_seconds: Positive = 2.0  # of speech; longer takes are judged in pieces of this length
+    # Takes that are very alike share a microphone or a room, and a stranger there scores high too. So an
+    # entry's threshold rises by this share of what its takes score against each other, above the floor.
+    own_weight: NonNegative = 0.0
+    own_floor: float = 0.0
+    own_ceiling: float | None = None  # of that score, so that repeated takes lock nobody out
 
     def setup(self) -> None:
-        self.given, self.own = Buffers(), Buffers()  # the background's thresholds, and the gallery's
+        # The background's thresholds and the gallery's, of which the stricter count. Each has a curve over
+        # RATES for the score and for every gate, and the numbers of `trials` and `people` behind them.
+        # `conditions` counts the corpora that a shipped threshold holds on, and `foreign` asks for CAUTION.
+        self.given, self.own = Buffers(), Buffers()
         self.gates: list[Gate] = []  # the model's, which the system that holds both puts here
 
     def shortfall(self, evidence: Evidence) -> str | None:
@@ -90,16 +100,18 @@ class Decision(Component):
             return [s.parts[name][s.valid] for s in chosen]
 
         self.own.clear()
-        wrong = [
-            s.value for kind, s in evidence.scores.items() if kind.startswith(("impostor", "target_wrong"))
-        ]
+        wrong = [kind for kind in evidence.scores if kind.startswith(("impostor", "target_wrong"))]
         curves = {gate.part: curve(part(gate.part, gate.against)) for gate in self.gates}
-        if self.false_accept and not self.shortfall(evidence) and (scores := curve(wrong)) is not None:
+        scores = curve([evidence.scores[kind].value for kind in wrong])
+        if self.false_accept and not self.shortfall(evidence) and scores is not None:
             curves["score"] = self._for_strangers(scores, evidence.impostors, self.false_accept)
-            self.own.set(trials=torch.tensor(evidence.impostor_trials))
+            self.own.set(
+                trials=torch.tensor(evidence.impostor_trials), people=torch.tensor(evidence.impostors)
+            )
         self.own.set(**{name: values for name, values in curves.items() if values is not None})
         if self.calibrate and "target" in evidence.scores and wrong:
-            targets, others = evidence.scores["target"].value, torch.cat(wrong)
+            reported = {kind: s.parts.get(UNDISCOUNTED, s.value) for kind, s in evidence.scores.items()}
+            targets, others = reported["target"], torch.cat([reported[kind] for kind in wrong])
             line = fit_linear_calibration(targets[targets.isfinite()].cpu(), others[others.isfinite()].cpu())
             self.own.set(calibration=torch.tensor(line, dtype=torch.float64))
 
@@ -119,6 +131,26 @@ class Decision(Component):
                 **{name: torch.maximum(values, self.given[name].to(values)) if stricter else values}
             )
         self.own.clear()
+
+    def travel(self) -> None:
+        """Prepare the given thresholds for speakers who may have been recorded in any other way."""
+        if "score" in self.given and not self.checked:
+            self.given.set(foreign=torch.tensor(True))
+
+    def tighten(self, impostor_scores: Tensor) -> None:
+        """Raise the given threshold as far as these trials of the gallery's own speakers call for."""
+        self.own.clear()
+        ordered = impostor_scores[impostor_scores.isfinite()].sort(descending=True).values
+        allowed = max(int(len(ordered) * (self.false_accept or 0)), 1)  # one high score proves nothing
+        if self.false_accept and allowed < len(ordered):
+            excess = float(ordered[allowed]) - _at(self.given["score"], self.false_accept)
+            if excess > 0:
+                self.own.set(score=self.given["score"] + excess)
+
+    @property
+    def checked(self) -> bool:
+        """Whether the threshold has held under several conditions, so that its rate may be stated."""
+        return "conditions" in self.given
 
     def forget(self) -> None:
         self.own.clear()
@@ -147,7 +179,20 @@ class Decision(Component):
         )
         if not self.false_accept or trials < 1 / self.false_accept:
             return None
-        return self._limit("score", self.false_accept / tried)
+        limit = self._limit("score", self.false_accept / tried)
+        confirmed = "people" in self.own and self.own["people"] >= TAIL_SPEAKERS
+        if limit is None or confirmed or "foreign" not in self.given:
+            return limit
+        return max(limit, _at(self.given["score"], self.false_accept / tried / CAUTION))
+
+    def surcharges(self, own_scores: Tensor) -> Tensor:
+        """What is added to the thresholds of entries whose takes score this against each other."""
+        alike = own_scores.nan_to_num(self.own_floor).clamp(self.own_floor, self.own_ceiling)
+        return self.own_weight * (alike - self.own_floor)
+
+    def typical_impostor(self) -> float | None:
+        """The score that one impostor in ten exceeds."""
+        return self._limit("score", 0.1)
 
     def passed_gates(self, scores: Scores) -> dict[str, Tensor]:
         """Which trials pass each gate. NaN marks a part not in use; one with no threshold passes nothing."""

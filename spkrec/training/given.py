@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from spkrec.component import build
 from spkrec.data.recording import Corpus
 from spkrec.errors import refuse_all
-from spkrec.recognizer import Background, System
+from spkrec.recognizer import Background, System, shipped
 from spkrec.recognizer.background import recording_number
 from spkrec.recognizer.model_files import load_run
-from spkrec.training.settings import Settings, prepare
+from spkrec.training.settings import SHIPPED, Settings, prepare
 
 # A command that sets none of these, and is given a background, means that background's own set-up.
 SET_UP_KEYS = (
@@ -33,14 +33,19 @@ class SetUp(NamedTuple):
     given: Background | None
 
 
-def set_up(config: dict[str, Any], overrides: Sequence[str] | None) -> SetUp:
+def set_up(config: dict[str, Any], overrides: Sequence[str] | None, experiment: str | None) -> SetUp:
     """`overrides` are the command line's, or None where the config is not the shipped one."""
     settings, system = prepare(config)
     if settings.background is None:
         return SetUp(config, settings, system, None)
-    given = load_run(Path(settings.background).expanduser(), donor=system).as_background()
     typed = [override.lstrip("+~") for override in overrides or ()]
-    if overrides is not None and not any(override.startswith(SET_UP_KEYS) for override in typed):
+    bare = overrides is not None and not any(override.startswith(SET_UP_KEYS) for override in typed)
+    kind, _, name = settings.background.partition(":")
+    if kind == SHIPPED:
+        given = shipped.load(name or ("speaker" if bare else experiment or ""))
+    else:
+        given = load_run(Path(settings.background).expanduser(), donor=system).as_background()
+    if bare:
         config = _with_set_up_of(given.system, config, {override.partition("=")[0] for override in typed})
         settings, system = prepare(config, build)  # a model file must not choose what is imported
     system.remove_offset = given.system.remove_offset  # no config sets it, and format 1 files lack it

@@ -71,7 +71,7 @@ def run_job(
     """
     record, folder, claimed = _record(config, choices, swept), root, False
     try:
-        asked = functools.partial(set_up, config, overrides)
+        asked = functools.partial(set_up, config, overrides, choices.get("experiment"))
         config, settings, system, given = asked()
         record = _record(config, choices, swept)
         corpus = corpora.load(settings, system.channel.sample_rate)

@@ -59,8 +59,10 @@ class Run:
         """Features of every split that is used, so that all bad files are reported before any training."""
         decision, problems = self.system.decision, []
         lent = {part.name for part in self.given.system.parts()} if self.given else set()
-        # Enrolment and tests go together, so that other seeds' splits find their shards in the cache.
-        groups: list[tuple[str, ...]] = [("enroll", "test")]
+        # A drawn split is extracted as one, so that other seeds find its shards in the cache.
+        groups: list[tuple[str, ...]] = (
+            [("enroll", "test")] if self.corpus.drawn else [("enroll",), ("test",)]
+        )
         if any(part.fit and part.name not in lent for part in self.system.parts()):
             groups.append(("background",))
         if decision.false_accept or decision.calibrate:

@@ -21,6 +21,8 @@ from spkrec.setups import system_spec
 from spkrec.training.arguments import check_arguments, stage_arguments
 from spkrec.training.hardware import Hardware
 
+SHIPPED = "shipped"  # as `background`: the experiment's own from the package, or another's as shipped:NAME
+
 Kind = TypeVar("Kind")
 Natural = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 
@@ -31,7 +33,7 @@ class Data(msgspec.Struct, forbid_unknown_fields=True):
     trials: str | None = None
     background: str | None = None
     min_background_seconds: NonNegative = 0.0
-    columns: str | None = None
+    columns: str | list[str] | None = None
     test_fraction: Fraction = 0.3
     allow_overlap: bool = False
     cross_chapter: bool = False
@@ -98,7 +100,7 @@ class Settings(msgspec.Struct):
     def check_machine(self, skip: Sequence[str]) -> None:
         """Refuse what would fail every job here. A fault in a key to `skip` costs only some jobs."""
         paths = {"data.trials": self.data.trials, "data.background": self.data.background}
-        paths |= {"background": self.background}
+        paths |= {"background": self.background} if str(self.background).partition(":")[0] != SHIPPED else {}
         paths |= {"data.path": self.data.path} if self.data.layout == "any" and "data" not in skip else {}
         for key, path in paths.items():
             if path and key not in skip and not Path(path).expanduser().exists():

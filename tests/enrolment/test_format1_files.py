@@ -60,7 +60,11 @@ def test_a_stored_file_gains_and_loses_a_speaker_and_the_others_keep_their_score
     before = [recognizer.verify(take_for(kind), *entry).score for entry in recognizer.entries]
     takes = takes_of(speech, "background")["background16"]
     recognizer.enroll({"new": takes[:4]})
-    assert recognizer.verify(takes[4], "new").score > recognizer.verify(take_for(kind), "new").score
+    leads = [
+        recognizer.verify(take, "new").score - recognizer.verify(take, "voice01").score
+        for take in (takes[0], take_for(kind))  # the stored take is voice01's
+    ]
+    assert leads[0] > max(leads[1], 0)
     recognizer.remove("voice01")
     recognizer.remove("new")
     after = [recognizer.verify(take_for(kind), *entry).score for entry in recognizer.entries]

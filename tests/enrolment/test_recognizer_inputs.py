@@ -76,7 +76,7 @@ def test_tensors_enrol_as_their_files_do(speech):
     [
         (torch.ones(RATE), None, "sample_rate"),
         (torch.ones(RATE, 2), RATE, r"\(channels, samples\)"),
-        (np.ones(RATE), RATE, "not ndarray"),
+        (np.ones(RATE, complex), RATE, "not an array of complex"),
         (torch.zeros(RATE), RATE, "silent"),
         (torch.zeros(0), RATE, "empty"),
         (torch.arange(160.0), RATE, "too short"),

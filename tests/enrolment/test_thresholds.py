@@ -10,6 +10,7 @@ from spkrec.batch import Scores
 from spkrec.data.synthetic import load_synthetic
 from spkrec.models import GMMUBM
 from spkrec.models.base import Gate
+from spkrec.recognizer import api
 from spkrec.scoring import Decision
 from spkrec.scoring.decision import Evidence
 
@@ -78,6 +79,7 @@ def test_a_few_speakers_move_a_given_threshold_up_but_never_down():
 
 def test_neither_a_take_nor_its_noisy_copy_trains_the_model_that_it_calibrates(speech, monkeypatch):
     trained, overlaps = set(), []
+    monkeypatch.setattr(api, "odd_takes", lambda *_: [])  # it compares a speaker's takes, and sets nothing
 
     def watch(name, record):
         method = getattr(GMMUBM, name)
@@ -116,8 +118,9 @@ def test_a_threshold_outlives_its_speakers_only_where_scores_ignore_the_others(k
         recognizer.remove(name)
     started = Recognizer.from_run(tmp_path / "model")
     started.enroll(takes_of(speech, "enroll", *voices(7, 8)))
-    for each in recognizer, started:
-        assert each.system.decision.threshold() == (threshold if lasts else None)
+    assert recognizer.system.decision.threshold() == (threshold if lasts else None)
+    cautious = started.system.decision.threshold()
+    assert cautious > threshold if lasts else cautious is None
 
 
 def test_two_speakers_get_a_threshold_from_background_rows_or_dev_rows(speech, tmp_path):

@@ -189,13 +189,12 @@ def test_thresholds_come_from_dev_and_strangers_make_an_open_set(run, manifest):
 
 def test_noise_reaches_the_tests_alone_unless_enrolment_is_matched(run, calls):
     clean = run("channel=telephone", into="clean")
-    run("channel=telephone", "channel.snr_db=30", into="faint")
     heard = calls(extraction, "read_audio")
     noisy = run("channel=telephone", "channel.snr_db=5", into="noisy")
     assert {(recording.split, rate) for recording, rate in heard} == {("test", 8000)}
     heard.clear()
     matched = run("channel=telephone", "channel.snr_db=5", "channel.noisy_enrolment=true", into="matched")
-    assert "enroll" in {recording.split for recording, _ in heard}
+    assert {recording.split for recording, _ in heard} == {"enroll"}  # the tests keep their noise
     targets = [job.scores.filter(kind="target")["score"].mean() for job in (clean, noisy, matched)]
     assert targets[1] < min(targets[0], targets[2])
 
