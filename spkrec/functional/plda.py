@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from spkrec.functional.padding import chunks
 from spkrec.functional.scatter import ClassSums, discriminants, shrink
+
+SPARSE = 32  # below one pair in this many, scoring pair by pair beats a matrix product
 
 
 @dataclass(frozen=True)
@@ -37,24 +41,29 @@ def train_plda(sums: ClassSums, iterations: int = 10, shrinkage: float | None = 
     return Covariances(shrink(between, sums.classes, shrinkage), within)
 
 
-def plda_terms(means: Tensor, counts: Tensor, ratios: Tensor) -> Tensor:
-    """(M, 2 E + 1): each entry's log-likelihood ratio, as coefficients of a test's `plda_powers`.
+def plda_scores(
+    tests: Tensor, means: Tensor, counts: Tensor, ratios: Tensor, pairs: Tensor | None = None
+) -> Tensor:
+    """The log-likelihood ratio that a test (B, E) and all of an entry's takes have one speaker.
 
-    An entry is the mean (M, E) of its `counts` (M,) takes. Vectors are centred and lie on the axes
-    where the noise is white and the speakers have the variances `ratios` (E,): see `discriminants`.
+    An entry is the mean (M, E) of its `counts` (M,) takes. Vectors are centred, and lie on the axes where
+    the noise is white and the speakers have the variances `ratios` (E,): see `discriminants`.
+    Returns (B, M), or (P,) for pairs (P, 2) of (test, entry).
     """
-    uncertainty = ratios / (1 + counts[:, None] * ratios)
-    expected = counts[:, None] * uncertainty * means
-    same, other = 1 + uncertainty, 1 + ratios  # the variances of a test, of this speaker and of anyone
-    constant = ((other / same).log() - expected.square() / same).sum(1, keepdim=True)
-    return torch.cat([expected / same, (1 / other - 1 / same) / 2, constant / 2], 1)
-
-
-def plda_powers(tests: Tensor) -> Tensor:
-    """(B, E) -> (B, 2 E + 1)."""
-    return torch.cat([tests, tests.square(), tests.new_ones(len(tests), 1)], 1)
-
-
-def plda_scores(tests: Tensor, means: Tensor, counts: Tensor, ratios: Tensor) -> Tensor:
-    """(B, M): the log-likelihood ratio that a test (B, E) and all of an entry's takes have one speaker."""
-    return plda_powers(tests) @ plda_terms(means, counts, ratios).T
+    sizes, groups = counts.unique(return_inverse=True)  # entries of one size share their variances
+    uncertainty = ratios / (1 + sizes[:, None] * ratios)
+    same, other = 1 + uncertainty, 1 + ratios  # the variances of a test by this speaker, and by anyone
+    expected = (sizes[:, None] * uncertainty)[groups] * means
+    weights = expected / same[groups]
+    of_test = (tests.square() @ (1 / other - 1 / same).T + (other / same).log().sum(1)) / 2  # (B, sizes)
+    of_entry = -torch.linalg.vecdot(weights, expected) / 2
+    if pairs is None:  # with these columns added, one product gives the whole score
+        left = torch.cat([tests, of_test, tests.new_ones(len(tests), 1)], 1)
+        return left @ torch.cat([weights, F.one_hot(groups, len(sizes)), of_entry[:, None]], 1).T
+    rows, entries = pairs.unbind(1)
+    if len(pairs) * SPARSE > len(tests) * len(means):
+        products = (tests @ weights.T)[rows, entries]
+    else:
+        parts = chunks(len(pairs), tests.shape[1], tests)
+        products = torch.cat([torch.linalg.vecdot(tests[rows[p]], weights[entries[p]]) for p in parts])
+    return products + of_test[rows, groups[entries]] + of_entry[entries]
