@@ -2,6 +2,7 @@ defaults:
   - _self_
   - data: default
   - channel: clean
+  - augment: none
   - features: mfcc
   - steps: null
   - model: vq
@@ -26,11 +27,6 @@ loss: {}
 callbacks: {}  # Lightning's, by name
 optimizer: {}  # empty leaves each stage its own
 scheduler: {}
-
-augment:  # copies of the enrolment and background takes, made on the fly
-  _target_: spkrec.data.Augmentation
-  snr_db: []
-  telephone: false
 
 normalization:
   method: none  # none, z, t, s or cohort

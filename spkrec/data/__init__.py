@@ -4,5 +4,6 @@ from spkrec.data.augmentation import Augmentation
 from spkrec.data.channels import Channel
 from spkrec.data.corpus import load_corpus
 from spkrec.data.recording import Corpus, Recording
+from spkrec.data.sounds import Sounds
 
-__all__ = ["Augmentation", "Channel", "Corpus", "Recording", "load_corpus"]
+__all__ = ["Augmentation", "Channel", "Corpus", "Recording", "Sounds", "load_corpus"]

@@ -4,7 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
@@ -137,9 +137,11 @@ def undecodable(recordings: Sequence[Recording], sample_rate: int) -> list[str]:
 def _channel_keys(recordings: Sequence[Recording]) -> list[tuple[Any, int]]:
     """Each row's channel and seed, less what cannot change it, so that seeds and splits share features."""
     channels = {id(row.channel): row.channel for row in recordings if row.channel is not None}
-    specs = {key: replace(channel, noisy_enrolment=False).spec() for key, channel in channels.items()}
-    noisy = {key for key, spec in specs.items() if spec["snr_db"] is not None}
-    return [(specs.get(id(row.channel)), row.seed if id(row.channel) in noisy else 0) for row in recordings]
+    keys = {number: channel.key() for number, channel in channels.items()}
+    return [
+        (keys[id(row.channel)], row.seed if row.channel.random else 0) if row.channel else (None, 0)
+        for row in recordings
+    ]
 
 
 def _group(

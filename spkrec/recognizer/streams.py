@@ -34,11 +34,14 @@ def extract(
     probes, band = list(probes or probe_all(recordings)), system.channel.without_noise()
     rows = [row if row.channel is not None else replace(row, channel=band) for row in recordings]
     copies = system.augment.copies([rows[row] for row in copied], band)
-    probes += [probes[copied[index % len(copied)]] for index in range(len(copies))]
+    probes += [probes[copied[place]] for place, _ in copies]
+    rows += [copy for _, copy in copies]
+    if system.watches and any(row.channel.speed != 1 for row in rows):
+        raise InputError("another speed would put the sound out of step with the video; leave speeds at 1")
     front_ends = dict(system.front_ends.items())
     extractor = Extractor(front_ends, system.device, store or Store(), listener, system.remove_offset)
     with full_precision(system.device):
-        return extractor(rows + copies, probes, len(copies))
+        return extractor(rows, probes, len(copies))
 
 
 def edited_video(
