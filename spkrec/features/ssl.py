@@ -61,7 +61,7 @@ class SSL(FrontEnd):
         self.hop = math.prod(strides)
         self.frame_size = 1 + sum((size - 1) * math.prod(strides[:i]) for i, size in enumerate(kernels))
 
-    def _load(self) -> tuple[nn.Module, str]:
+    def _load(self) -> tuple[Any, str]:
         """The network up to the chosen layer, and a digest of all that decides its output."""
         import transformers
 
@@ -74,7 +74,7 @@ class SSL(FrontEnd):
             self.refuse("model", f"it must be one of these kinds, not quantised: {', '.join(FAMILIES)}")
         if self.layer > config.num_hidden_layers:
             self.refuse("layer", f"{self.model} has {config.num_hidden_layers}")
-        inputs = transformers.Wav2Vec2FeatureExtractor.from_pretrained(self.model, revision=self.revision)
+        inputs = transformers.Wav2Vec2FeatureExtractor.from_pretrained(self.model, **source)
         if inputs.sampling_rate != self.sample_rate:
             self.refuse("sample_rate", f"{self.model} hears {inputs.sampling_rate} Hz")
         self.standardize = inputs.do_normalize

@@ -8,6 +8,7 @@ from spkrec.models.gmm import GMM, SpeakerGMM
 from spkrec.models.hmm import HMM
 from spkrec.models.mlp import GMMMLP, MLP
 from spkrec.models.password import Password
+from spkrec.models.plda import PLDA
 from spkrec.models.pnn import PNN
 from spkrec.models.ubm import GMMUBM
 from spkrec.models.vq import VQ
@@ -19,6 +20,7 @@ __all__ = [
     "GMMUBM",
     "HMM",
     "MLP",
+    "PLDA",
     "PNN",
     "VQ",
     "Cosine",

@@ -3,8 +3,22 @@
 from spkrec.steps.anchor import Anchor
 from spkrec.steps.base import Step
 from spkrec.steps.compensation import Compensation
+from spkrec.steps.ivector import IVector
+from spkrec.steps.linear import LDA, PCA, WCCN, LengthNorm
 from spkrec.steps.network import Network
 from spkrec.steps.projection import Projection
 from spkrec.steps.supervector import Supervector
 
-__all__ = ["Anchor", "Compensation", "Network", "Projection", "Step", "Supervector"]
+__all__ = [
+    "LDA",
+    "PCA",
+    "WCCN",
+    "Anchor",
+    "Compensation",
+    "IVector",
+    "LengthNorm",
+    "Network",
+    "Projection",
+    "Step",
+    "Supervector",
+]

@@ -1,0 +1,2 @@
+length_norm:
+  _target_: spkrec.steps.LengthNorm

@@ -1,0 +1,3 @@
+pca:
+  _target_: spkrec.steps.PCA
+  size: null  # null keeps every axis
