@@ -13,10 +13,11 @@ import commands
 import front_ends
 import speaker_models
 import torch
+import vectors
 from harness import HEADER
 
 # A case takes a device and yields its races, smallest first.
-CASES = front_ends.CASES | algorithms.CASES | speaker_models.CASES | commands.CASES
+CASES = front_ends.CASES | algorithms.CASES | speaker_models.CASES | vectors.CASES | commands.CASES
 PACKAGES = "torch torchaudio numba scikit-learn faiss-cpu hmmlearn librosa diffsptk opencv-python-headless"
 
 
