@@ -36,7 +36,7 @@ def maximize(statistics: Statistics, previous: Mixture, floor: float = 1e-3, sha
             (per_variance(weights) * variances).sum(counts.ndim - 2, keepdim=True).expand_as(variances)
         )
     variances = _floor_eigenvalues(variances, least) if full else torch.maximum(variances, least)
-    return Mixture(found.weights, means, variances).to(previous.means.dtype)
+    return Mixture(found.weights, means, variances).to(dtype=previous.means.dtype)
 
 
 def _floor_eigenvalues(covariances: Tensor, least: Tensor) -> Tensor:

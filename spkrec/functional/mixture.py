@@ -60,8 +60,10 @@ class Mixture:
     def __getitem__(self, index: Any) -> "Mixture":
         return Mixture(self.weights[index], self.means[index], self.variances[index])
 
-    def to(self, *args: Any) -> "Mixture":
-        return Mixture(self.weights.to(*args), self.means.to(*args), self.variances.to(*args))
+    def to(self, *args: Any, **options: Any) -> "Mixture":
+        return Mixture(
+            *(tensor.to(*args, **options) for tensor in (self.weights, self.means, self.variances))
+        )
 
     def flatten(self) -> "Mixture":
         """All leading axes as one."""

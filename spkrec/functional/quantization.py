@@ -71,7 +71,7 @@ def recentre(
 def _split_cells(codebooks: Tensor, moments: Tensor, empty: Tensor, size: int) -> Tensor:
     """Grow to `size` codewords and refill the `empty` cells, by halving those with the most distortion."""
     dim = codebooks.shape[2]
-    sums, squares, counts = moments.detach().to(codebooks.dtype).split([dim, dim, 1], 2)
+    sums, squares, counts = moments.detach().to(dtype=codebooks.dtype).tensor_split([dim, -1], 2)
     counts = counts.clamp(min=1)
     scatter = (squares - sums * (sums / counts)).clamp(min=0)
     # The thesis's c (1 ± ε) cannot split a centroid at zero; the cell's own spread can.
@@ -108,7 +108,7 @@ class CodebookGrowth:
         elif self.steps_at_size >= STEPS_BETWEEN_SPLITS - (size == 1):
             target, self.steps_at_size = min(2 * size, self.size), 0
             if target == self.size:
-                self.distortion = self.distortion + torch.inf
+                self.distortion = torch.full_like(self.distortion, torch.inf)
         if target > size or (not self.done and empty.any()):
             self.codebooks = _split_cells(self.codebooks, moments, empty & self.active[:, None], target)
 

@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor
 
-from spkrec.functional.padding import pad_to, take_frames
+from spkrec.functional.padding import pad_to
+from spkrec.kernels import primitive
 
 
+@primitive()
 def plan_splits(priorities: Tensor, empty: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Give each empty or new cell one half of another, taken in order of priority.
 
@@ -26,4 +28,5 @@ def plan_splits(priorities: Tensor, empty: Tensor, size: int) -> tuple[Tensor, T
 
 def split_means(means: Tensor, offsets: Tensor, sources: Tensor, sides: Tensor) -> Tensor:
     """Apply a plan to means (G, K, D), moving the halves apart by ±offsets (G, K, D)."""
-    return take_frames(means, sources) + sides[..., None] * take_frames(offsets, sources)
+    rows = sources[..., None].expand(-1, -1, means.shape[2])
+    return means.gather(1, rows) + sides[..., None] * offsets.gather(1, rows)

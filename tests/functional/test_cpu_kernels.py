@@ -13,6 +13,7 @@ from spkrec.functional.lsp import lpc_to_lsp, lsp_to_lpc
 from spkrec.functional.padding import all_pairs, close_up
 from spkrec.functional.prediction import autocorrelation_lpc
 from spkrec.functional.spectrum import band_cepstra, band_energies
+from spkrec.functional.splitting import plan_splits
 from spkrec.functional.warping import warping_costs
 from spkrec.kernels.cpu import threads
 
@@ -93,6 +94,13 @@ def test_codebook_kernels(lengths, dim, size):
     moments = quantization.cell_moments(frames, lengths, codebooks, torch.randint(3, lengths.shape))
     active, distortion = torch.tensor([True, False, True]), 4 * dim * torch.rand(3, dtype=torch.float64)
     check(quantization.recentre, codebooks, moments, active, distortion, 0.1, tolerance=1e-12)
+
+
+@given(sizes, st.sampled_from([0, 1, 4, 70]), st.sampled_from([0.0, 0.3, 0.9, 1.0]))
+def test_splitting_kernel(size, added, unused):
+    torch.manual_seed(0)
+    priorities = torch.randint(5, (4, size)).float()  # with ties
+    check(plan_splits, priorities, torch.rand(4, size) < unused, size + added, tolerance=0)
 
 
 @given(length_lists, sizes, sizes, st.booleans())

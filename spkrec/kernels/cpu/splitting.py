@@ -1,0 +1,31 @@
+"""Pairing free cells with the cells that they take a half of."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spkrec.kernels.cpu.blocks import Array
+from spkrec.kernels.cpu.compiled import kernel
+from spkrec.kernels.cpu.threads import array
+
+
+@kernel
+def _plan_splits(ranking: Array, empty: Array, size: int) -> tuple[Array, Array]:
+    count, old = empty.shape
+    sources, sides = np.empty((count, size), np.int64), np.zeros((count, size), np.int64)
+    for g in range(count):
+        turn, donors = 0, old - np.count_nonzero(empty[g])
+        for cell in range(size):
+            sources[g, cell] = cell if cell < old else ranking[g, 0]
+            if (cell >= old or empty[g, cell]) and turn < donors:
+                sources[g, cell] = ranking[g, turn]
+                sides[g, cell], sides[g, ranking[g, turn]] = 1, -1
+                turn += 1
+    return sources, sides
+
+
+def plan_splits(priorities: Tensor, empty: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    unused = array(empty)
+    ranking = np.where(unused, np.inf, -array(priorities)).argsort(kind="stable")
+    sources, sides = _plan_splits(ranking, unused, size)
+    return torch.from_numpy(sources), torch.from_numpy(sides)
