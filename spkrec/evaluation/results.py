@@ -16,6 +16,8 @@ PHRASE_KINDS = ("impostor_correct", "target_wrong", "impostor_wrong")
 DERIVED_KINDS = ("dubbed", "frozen", "shifted")
 NONTARGET_KINDS = ("impostor", *PHRASE_KINDS, *DERIVED_KINDS)
 GATE_PREFIX = "passed_"
+PART_SUFFIX = "_score"  # of the columns that hold parts of the score
+EDIT_SCORE = "sync_score"  # the score file's column for judging edited takes, as `score` judges the others
 REVERSED_EER = 0.6
 
 
@@ -60,9 +62,14 @@ class ScoredTrials:
         return ~self.target & self.unaltered
 
     @cached_property
-    def has_synchrony(self) -> bool:
-        """A model with synchrony turned off still writes the column, with no value in it."""
-        return "sync_score" in self.table and bool(np.isfinite(self.scores("sync_score")).any())
+    def parts(self) -> dict[str, bool]:
+        """The columns of score parts, and whether each has any value: one that is turned off has none."""
+        names = [name for name in self.table.columns if name.endswith(PART_SUFFIX)]
+        return {name: bool(np.isfinite(self.scores(name)).any()) for name in names}
+
+    def judge(self, kind: str) -> str:
+        """The column by which targets are told from this kind of trial."""
+        return EDIT_SCORE if kind in DERIVED_KINDS and self.parts.get(EDIT_SCORE) else "score"
 
     @cached_property
     def speakers(self) -> np.ndarray | None:
@@ -164,16 +171,17 @@ def _verification(scored: ScoredTrials, calibrated: bool, p_target: float) -> di
 
 
 def _by_kind(scored: ScoredTrials) -> dict[str, float | None]:
-    def eer(scores: np.ndarray, kind: str) -> float | None:
+    def eer(column: str, kind: str) -> float | None:
         mask = scored.of_kind(kind)
-        return metrics.eer(scores[scored.of_kind("target")], scores[mask]) if mask.any() else None
+        if not mask.any() or not scored.parts.get(column, True):
+            return None
+        scores = scored.scores(column)
+        return metrics.eer(scores[scored.of_kind("target")], scores[mask])
 
-    sync = scored.scores("sync_score") if scored.has_synchrony else scored.score
-    return {
-        **{f"eer_{kind}": eer(scored.score, kind) for kind in PHRASE_KINDS},
-        **{f"eer_{kind}": eer(sync, kind) for kind in DERIVED_KINDS},
-        **{f"score_eer_{kind}": eer(scored.score, kind) for kind in DERIVED_KINDS},
-    }
+    rates = {f"eer_{kind}": eer(scored.judge(kind), kind) for kind in (*PHRASE_KINDS, *DERIVED_KINDS)}
+    for column in ("score", *scored.parts):
+        rates |= {f"{column.removesuffix(PART_SUFFIX)}_eer_{k}": eer(column, k) for k in DERIVED_KINDS}
+    return rates
 
 
 def _decisions(scored: ScoredTrials) -> dict[str, float | None]:

@@ -8,7 +8,7 @@ import polars.selectors as cs
 
 from spkrec.errors import InputError
 from spkrec.evaluation.keys import keyed
-from spkrec.evaluation.results import GATE_PREFIX
+from spkrec.evaluation.results import GATE_PREFIX, PART_SUFFIX
 from spkrec.files import atomic
 from spkrec.lists.columns import KEY, NO_SCORE_WORDS, SCORES, SPOOFING_LABELS, Kind
 from spkrec.lists.layouts import Layout, find_layout
@@ -82,7 +82,7 @@ def _parsed(name: str, layout: Layout) -> pl.Expr | None:
         word = cell.str.to_lowercase()
         true, false = ([text for text, label in layout.labels.items() if label is it] for it in (True, False))
         return pl.when(word.is_in(true)).then(True).when(word.is_in(false)).then(False)
-    if name in ("score", "speaker_score", "sync_score"):
+    if name == "score" or name.endswith(PART_SUFFIX):
         spellings = {"−": "-", ",": "."} if layout.decimal_comma else {"−": "-"}
         number = cell.str.replace_many(spellings).cast(pl.Float64, strict=False).fill_nan(-float("inf"))
         absent = cell.str.to_lowercase().is_in(NO_SCORE_WORDS)

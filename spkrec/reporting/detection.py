@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spkrec.evaluation.results import DERIVED_KINDS, NONTARGET_KINDS, ScoredTrials
+from spkrec.evaluation.results import NONTARGET_KINDS, ScoredTrials
 from spkrec.metrics import Roc
 
 DET_TICKS = np.array([0.001, 0.01, 0.1, 1, 5, 20, 50, 80]) / 100
@@ -22,9 +22,8 @@ def detection_figures(scored: ScoredTrials) -> dict[str, Figure]:
     if kinds.keys() == {"target"}:  # another tool's own names for kinds
         kinds["impostor"] = scored.nontarget
     figures = {"det": _det(scored, kinds), "score_histogram": _histogram(scored.score, kinds, "score")}
-    if scored.has_synchrony:
-        shown = {kind: mask for kind, mask in kinds.items() if kind in ("target", *DERIVED_KINDS)}
-        figures["sync_score_histogram"] = _histogram(scored.scores("sync_score"), shown, "sync_score")
+    for part in (name for name, has_values in scored.parts.items() if has_values):
+        figures[f"{part}_histogram"] = _histogram(scored.scores(part), kinds, part)
     return figures
 
 
@@ -35,14 +34,14 @@ def _det(scored: ScoredTrials, kinds: dict[str, np.ndarray]) -> Figure:
     ticks = DET_TICKS[np.searchsorted(DET_TICKS, rarest, side="right") - 1 :]
     limits = probit(ticks[[0, -1]]) + np.array([-0.1, 0.0])
     for kind in (kind for kind in kinds if kind != "target"):
-        by_sync = kind in DERIVED_KINDS and scored.has_synchrony
-        scores = scored.scores("sync_score") if by_sync else scored.score
+        column = scored.judge(kind)
+        scores = scored.scores(column)
         hull = Roc.of(scores[kinds["target"]], scores[kinds[kind]]).hull()
         # Straight edges of the hull bend on normal-deviate axes.
         along = np.linspace(0, len(hull.misses) - 1, 12 * (len(hull.misses) - 1) + 1)
         miss, false_accept = (np.interp(along, np.arange(len(rate)), rate) for rate in hull.rates())
         x, y, equal = (probit(np.clip(rate, ticks[0], 0.99)) for rate in (false_accept, miss, hull.eer()))
-        label = f"{kind}{' (sync_score)' if by_sync else ''}: EER {100 * hull.eer():.2f} %"
+        label = f"{kind}{'' if column == 'score' else f' ({column})'}: EER {100 * hull.eer():.2f} %"
         axes.plot(x, y, color=COLOURS[kind], label=label)
         axes.plot(equal, equal, "o", color=COLOURS[kind])
     axes.plot(limits, limits, ":", color="grey", linewidth=0.8)

@@ -30,6 +30,7 @@ from spkrec.training.driver import LightningDriver
 from spkrec.training.folders import Record, claim, finished_metrics, job_folder, renew
 from spkrec.training.given import SetUp, refuse_seen_tests, set_up
 from spkrec.training.loggers import Curves, make_loggers
+from spkrec.training.outputs import report
 from spkrec.training.ranks import join_launched, launched_rank, started
 from spkrec.training.runner import Run
 from spkrec.training.settings import Settings
@@ -131,7 +132,7 @@ def _lead(
         log.config(job.config)
         loggers = stack.enter_context(_logging(job.settings, folder))
         run = job.run(ranks, folder, loggers)
-        metrics = run.report(run.score(), job.config, folder, log)
+        metrics = report(run, run.score(), job.config, folder, log)
         for logger in loggers:
             if not isinstance(logger, TensorBoardLogger):  # which has all this from `log`
                 logger.log_hyperparams(flatten(job.config))

@@ -1,29 +1,21 @@
-"""One job's work: corpus, features, background, gallery, thresholds, scores, report."""
+"""One job's work: corpus, features, background, gallery, thresholds, scores."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from spkrec.data.audio import read_audio
 from spkrec.data.cache import Cache
 from spkrec.data.recording import Corpus, Recording
 from spkrec.data.store import Store
 from spkrec.data.takes import Takes
 from spkrec.errors import InputError, refuse_all
-from spkrec.evaluation.results import evaluate
-from spkrec.evaluation.score_files import write_scores
 from spkrec.evaluation.trials import own_claims, score_trials
-from spkrec.models import Model
-from spkrec.models.base import Example
-from spkrec.recognizer import Background, Gallery, System, model_files
+from spkrec.recognizer import Background, Gallery, System
 from spkrec.recognizer.held_out import with_thresholds
-from spkrec.recognizer.streams import apply_steps, edited_video, extract, gate_setters
-from spkrec.reporting.job import JobLog
+from spkrec.recognizer.streams import edited_video, extract, gate_setters
 from spkrec.training.driver import LightningDriver
 from spkrec.training.fitter import RunFitter
 from spkrec.training.progress import track
@@ -159,46 +151,3 @@ class Run:
             derived = derived.with_columns(pl.col("recording") + len(tests))
             trials = pl.concat([trials, derived], how="diagonal")
         return trials
-
-    def report(
-        self, trials: pl.DataFrame, config: dict[str, Any], folder: Path, log: JobLog
-    ) -> dict[str, Any]:
-        """Write the model file and scores.csv, and return the metrics."""
-        system, synthetic = self.gallery.system, self.corpus.synthetic
-        model_files.save(replace(self.gallery, takes=None), folder / model_files.MODEL_FILE)
-        marked = trials.with_columns(corpus=pl.lit("synthetic")) if synthetic else trials
-        write_scores(marked, folder / "scores.csv")
-        metrics = evaluate(trials, system.decision.calibrated, self.settings.p_target)
-        learnt = [*system.steps.state_dict().values(), *system.model.state_dict().values()]  # type: ignore[attr-defined]
-        metrics["model_bytes"] = sum(tensor.nbytes for tensor in learnt)
-        if (self.settings.optimizer or self.settings.scheduler) and not (
-            self.fitter.descents or self.fitter.reused
-        ):
-            self.notes.append("no stage followed a gradient, so the optimizer and scheduler had no effect")
-        notes = [*metrics.get("notes", ()), *self.notes]
-        metrics |= {"synthetic": synthetic, "notes": notes, "training": self.training}
-        log.results(config, metrics, self.timings, trials, self.settings.figures)
-        if self.settings.figures:
-            self._draw_models(log)
-        return metrics
-
-    def _draw_models(self, log: JobLog) -> None:
-        """Models that have pictures of their own draw the last test of an enrolled entry."""
-        system, entries = self.gallery.system, self.gallery.entries
-        artists = [model for model in system.model.models() if model.overrides(Model.pictures)]
-        tests = [self.heard(row) for row in self.corpus.split("test") if artists and row.entry in entries]
-        if not tests:
-            return
-        own = [row for row in tests if row.identity == tests[-1].identity]
-        edits = {
-            row.edit.kind: row
-            for row in edited_video(system, own)
-            if replace(row, edit=None, name=tests[-1].name) == tests[-1]
-        }
-        examples, rate = {}, system.channel.sample_rate
-        for kind, row in {"genuine": tests[-1], **edits}.items():
-            batch = apply_steps(system, extract(system, [row])).batches(system.device)[0]
-            examples[kind] = Example(row.describe(), batch, read_audio(row, rate), rate)
-        for model in artists:
-            for tag, picture in model.pictures(examples, entries.index(tests[-1].entry)).items():
-                log.image(tag, picture)

@@ -6,6 +6,7 @@ import pytest
 
 from spkrec.errors import InputError
 from spkrec.evaluation.results import evaluate
+from spkrec.evaluation.score_files import read_scores, write_scores
 
 
 def password_trials():
@@ -65,6 +66,13 @@ def test_each_kind_has_its_own_figures(dtype):
 def test_derived_takes_are_judged_by_score_when_synchrony_is_off():
     trials = password_trials().with_columns(sync_score=np.nan, score=pl.col("target").cast(pl.Float64))
     assert evaluate(trials)["eer_dubbed"] == 0
+
+
+def test_any_score_part_is_read_back_and_judged(tmp_path):
+    parts = {"table_score": pl.col("target").cast(pl.Float64), "idle_score": np.nan}
+    write_scores(password_trials().with_columns(**parts), tmp_path / "scores.csv")
+    results = evaluate(read_scores(tmp_path / "scores.csv"))
+    assert [results[f"{part}_eer_dubbed"] for part in ("table", "score", "idle")] == [0, 0.5, None]
 
 
 def test_the_order_of_rows_does_not_matter():
