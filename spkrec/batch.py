@@ -67,6 +67,7 @@ class Batch:
     labels: Tensor  # (B,), counting from 0: the speaker, or (speaker, phrase) pair, of each recording
     speakers: Tensor  # (B,), any integers; a person has the same one in every split
     columns: dict[str, Columns] = field(default_factory=dict)  # of the streams that describe theirs
+    voices: Tensor | None = None  # (B,), as `speakers`, but a copy at another speed has its original's
 
     @classmethod
     def of(
@@ -84,12 +85,14 @@ class Batch:
         return replace(self, streams={name: change(stream) for name, stream in self.streams.items()})
 
     def select(self, rows: Tensor) -> "Batch":
-        chosen = self.map(lambda stream: stream.select(rows))
-        return replace(chosen, labels=self.labels[rows], speakers=self.speakers[rows])
+        return self.map(lambda stream: stream.select(rows))._relabel(lambda numbers: numbers[rows])
 
     def to(self, device: torch.device) -> "Batch":
-        moved = self.map(lambda stream: stream.to(device))
-        return replace(moved, labels=self.labels.to(device), speakers=self.speakers.to(device))
+        return self.map(lambda stream: stream.to(device))._relabel(lambda numbers: numbers.to(device))
+
+    def _relabel(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        voices = None if self.voices is None else change(self.voices)
+        return replace(self, labels=change(self.labels), speakers=change(self.speakers), voices=voices)
 
 
 Recordings = Sequence[Batch]  # may be lazy; models pass over it as often as they need

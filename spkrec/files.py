@@ -58,9 +58,3 @@ def digest(*values: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-
-
-@functools.cache
-def source_digest() -> str:
-    """A digest of spkrec's own code. Cache keys hold it, so no edit or upgrade leaves stale results."""
-    return digest([file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))])

@@ -18,7 +18,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spkrec.files import digest, file_digest, source_digest
+from spkrec.files import digest, file_digest
 
 # What spkrec itself computes and decodes with. Their versions are in every digest.
 LIBRARIES = ("av", "lightning", "numba", "numpy", "soundfile", "soxr", "torch", "torchaudio", "transformers")
@@ -56,7 +56,11 @@ def _parts(code: Any) -> tuple[Any, ...]:
 @functools.cache
 def _own_code() -> str:
     versions = [[found.version for found in metadata.distributions(name=name)][:1] for name in LIBRARIES]
-    return digest(source_digest(), sys.version_info[:2], versions)
+    return digest(
+        [file_digest(path) for path in sorted(Path(__file__).parent.rglob("*.py"))],
+        sys.version_info[:2],
+        versions,
+    )
 
 
 @functools.cache

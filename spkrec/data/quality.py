@@ -5,7 +5,7 @@ from torch import Tensor
 
 FRAME_SECONDS, MAX_FRAMES = 0.032, 1000
 BELOW_HZ, ABOVE_HZ = (2400, 3200), (4300, 5500)  # on either side of where a telephone line ends
-CLIFF_DB = 35.0  # from one to the other; speech that has its whole band falls by less
+CLIFF_DB = 38.0  # from one to the other; speech that has its whole band falls by less
 AT_PEAK, CLIPPED_SHARE = 0.999, 0.005  # of the peak, and of the samples
 
 NARROW = "narrow-band, with nothing above 4 kHz, as from a telephone line"

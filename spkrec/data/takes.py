@@ -15,6 +15,7 @@ from spkrec.data.store import Store, StoredStream
 from spkrec.files import digest
 
 Source = Stream | Callable[[], Stream]
+SPEED_MARK = "#speed"  # after a person's name, it marks their copies at another speed
 
 
 def person_number(name: str) -> int:
@@ -151,7 +152,9 @@ class Takes:
         )
         numbers = {person: person_number(person) for person in self.people()}
         speakers = torch.tensor([numbers[take.person] for take in self.rows])
-        labelled = [(shard, labels[shard.rows], speakers[shard.rows]) for shard in self.shards]
+        originals = {person: person_number(person.partition(SPEED_MARK)[0]) for person in numbers}
+        voices = torch.tensor([originals[take.person] for take in self.rows])
+        labelled = [(s, labels[s.rows], speakers[s.rows], voices[s.rows]) for s in self.shards]
         return OnDevice(Mapped(labelled, functools.partial(_batch, self.columns)), device)
 
     def lengths(self, stream: str) -> Tensor:
@@ -192,6 +195,6 @@ def _compacted(shard: Shard) -> Shard:
     return Shard(shard.rows, {name: functools.partial(shard.stream, name) for name in shard.sources})
 
 
-def _batch(columns: dict[str, Columns], labelled: tuple[Shard, Tensor, Tensor]) -> Batch:
-    shard, labels, speakers = labelled
-    return Batch({name: shard.stream(name) for name in shard.sources}, labels, speakers, columns)
+def _batch(columns: dict[str, Columns], labelled: tuple[Shard, Tensor, Tensor, Tensor]) -> Batch:
+    shard, labels, speakers, voices = labelled
+    return Batch({name: shard.stream(name) for name in shard.sources}, labels, speakers, columns, voices)

@@ -43,7 +43,7 @@ class HMM(Model):
 
     def structure(self, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The allowed arcs (S, S), and the start and end scores (S,)."""
-        arcs, start, end = (part.to(like) for part in decoding.left_to_right(self.states))
+        arcs, start, end = (part.to(like) for part in decoding.left_to_right(self.states, device=like.device))
         if self.topology == "left_to_right":
             return arcs, start, end
         return torch.ones_like(arcs), torch.full_like(start, 1 / self.states).log(), torch.zeros_like(end)

@@ -162,7 +162,7 @@ class Recognizer:
         }
         synthetic = self.gallery.synthetic or any(map(is_synthetic, places))
         self.gallery = replace(gallery, synthetic=synthetic, flaws=flaws | inspection.common_flaws(new))
-        _point_out_poor_takes(new, inspection, odd_takes(gallery, takes))
+        _point_out_poor_takes(new, inspection, odd_takes(gallery.system, takes))
 
     def remove(self, speaker: str, phrase: str | None = None) -> None:
         """Remove a speaker, or one of their passwords, with their names, features and templates."""

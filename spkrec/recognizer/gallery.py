@@ -14,6 +14,8 @@ from spkrec.errors import InputError
 from spkrec.kernels import full_precision
 from spkrec.recognizer.background import Background
 from spkrec.recognizer.fitter import Fitter
+from spkrec.recognizer.inputs import describe
+from spkrec.recognizer.own_takes import own_scores
 from spkrec.recognizer.streams import apply_steps
 from spkrec.recognizer.system import System
 
@@ -123,14 +125,16 @@ class Gallery:
         if not takes.rows:
             return self
         system, entries = self.system.with_rows(self.system.model.rows()), takes.entries()
+        lengths = takes.lengths(system.speech_stream).tolist()
+        heard = {take.entry for take, frames in zip(takes.rows, lengths, strict=True) if frames}
+        if unheard := [entry for entry in entries if entry not in heard]:
+            raise InputError(f"the front end finds no speech in the takes of {describe(unheard[0])}")
         streams = apply_steps(system, takes, fitter.store, pooling=True)
         streams.prepare(fitter.store, "enrolment")
         with full_precision(system.device):
             system.model.enroll(streams.batches(system.device, entries), fitter.driver())
         joined = replace(self, system=system.eval(), entries=self.entries + entries)
         if system.decision.own_weight and not system.joint:
-            from spkrec.recognizer.own_takes import own_scores
-
             own = dict(zip(entries, own_scores(system, takes).tolist(), strict=True))
             joined = replace(joined, own_scores=self.own_scores | own)
         if not self.entries:

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
@@ -16,6 +16,7 @@ from spkrec.recognizer.decisions import score_matrix
 from spkrec.recognizer.fitter import Fitter
 from spkrec.recognizer.gallery import Gallery
 from spkrec.recognizer.pieces import cut
+from spkrec.recognizer.system import System
 from spkrec.scoring.decision import MIN_IMPOSTORS, TAIL_SPEAKERS, UNDISCOUNTED, Evidence
 
 FOLDS = 3
@@ -129,7 +130,7 @@ def score_by_kind(gallery: Gallery, tests: Takes) -> dict[str, Scores]:
         if variant in ("", "copy"):
             masks |= {f"{kind} {variant}".strip(): mask & rows for kind, mask in kinds.items()}
         else:
-            masks[variant] = rows.expand_as(speaker)
+            masks[variant] = rows & kinds["target"]  # the right sound with the wrong picture
     return {kind: scores.map(operator.itemgetter(mask)) for kind, mask in masks.items() if mask.any()}
 
 
@@ -201,6 +202,23 @@ def _cross_validate(gallery: Gallery, takes: Takes, background: Takes | None, fi
         if background and any(map(tested, background.rows)):
             trained = Background.fit(system, background.where(lambda take: not tested(take)), fitter)
         trial = Gallery.on(trained).add(enrolled, fitter)
-        for kind, scores in score_by_kind(trial, _sample(tests, _enough(trial))).items():
+        tests = _sample(tests.where(lambda take: take.genuine), _enough(trial))
+        for kind, scores in score_by_kind(trial, tests).items():
             found[kind].append(scores)
+    for kind, scores in _edited_trials(system, takes, fitter):
+        found[kind].append(scores)
     return Evidence({kind: Scores.concatenate(parts) for kind, parts in found.items()}, len(impostors))
+
+
+def _edited_trials(system: System, takes: Takes, fitter: Fitter) -> Iterator[tuple[str, Scores]]:
+    """Takes with edited video, each against its own entry as enrolled from the other takes."""
+    origins: dict[Entry, set[str]] = defaultdict(set)
+    for take in takes.rows:
+        origins[take.entry].add(take.origin)
+    edited = takes.where(lambda take: not take.genuine)
+    for fold in range(FOLDS):
+        held = {origin for own in origins.values() if len(own) > 1 for origin in sorted(own)[fold : fold + 1]}
+        if (tests := edited.where(lambda take, held=held: take.origin in held)).rows:
+            rest = takes.where(lambda take, held=held: take.origin not in held)
+            trial = Gallery.on(Background(system)).add(rest, fitter)
+            yield from score_by_kind(trial, _sample(tests, _enough(trial))).items()

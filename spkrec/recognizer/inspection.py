@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -11,11 +10,8 @@ from spkrec.data.quality import flaw
 from spkrec.data.recording import Entry, Recording
 from spkrec.data.speech import why_not_speech
 from spkrec.data.takes import Takes
-from spkrec.recognizer.fitter import Fitter
-from spkrec.recognizer.gallery import Gallery
-from spkrec.recognizer.streams import apply_steps
-
-COMPARED = 12  # of an entry's takes, that each of its takes is scored against
+from spkrec.recognizer.own_takes import sibling_scores
+from spkrec.recognizer.system import System
 
 
 class Inspection:
@@ -47,38 +43,13 @@ def _sound(row: Recording) -> tuple:
     return id(row.source), row.start, row.end, row.side
 
 
-@torch.no_grad()
-def odd_takes(gallery: Gallery, takes: Takes) -> list[int]:
+def odd_takes(system: System, takes: Takes) -> list[int]:
     """The rows that score like a stranger's against their entry's other takes, while those agree."""
-    system, siblings = gallery.system, defaultdict(list)
     strange, alike = system.decision.typical_impostor(), system.decision.threshold()
-    for row, take in enumerate(takes.rows):
-        if not take.variant:
-            siblings[take.entry].append(row)
-    rows = [row for own in siblings.values() if len(own) > 2 for row in own]
-    if not rows or strange is None or alike is None or system.joint:
+    if strange is None or alike is None or system.joint:
         return []
-    chosen = takes.select(rows)
-    apart = [
-        take._replace(speaker=f"{place:09}", person=f"{place:09}") for place, take in enumerate(chosen.rows)
-    ]
-    singles = Gallery.on(replace(gallery.background, system=system, pooled=False))
-    singles.system.decision.own_weight = 0.0  # no threshold of theirs is needed
-    singles = singles.add(replace(chosen, rows=apart), Fitter())
-    places, best = {row: place for place, row in enumerate(rows)}, torch.zeros(len(rows), dtype=torch.float64)
-    for batch in apply_steps(system, chosen).batches(system.device):
-        tested = [rows[place] for place in batch.labels.tolist()]
-        pairs = torch.tensor(
-            [
-                (index, places[other])
-                for index, row in enumerate(tested)
-                for other in siblings[takes.rows[row].entry][:COMPARED]
-                if other != row
-            ]
-        )
-        scores = singles.system.model(batch, pairs.to(system.device)).value.cpu()
-        best.scatter_reduce_(0, batch.labels.cpu()[pairs[:, 0]], scores, "amax", include_self=False)
-    typical = {
-        entry: best[[places[row] for row in own]].median() for entry, own in siblings.items() if len(own) > 2
-    }
-    return [row for row in rows if best[places[row]] < strange and typical[takes.rows[row].entry] > alike]
+    pairs, scores = sibling_scores(system, takes)
+    best = scores.new_full((len(takes.rows),), torch.nan)
+    best = best.scatter_reduce(0, pairs[:, 0], scores, "amax", include_self=False).tolist()
+    agreeing = {take.entry for take, score in zip(takes.rows, best, strict=True) if score > alike}
+    return [row for row, take in enumerate(takes.rows) if best[row] < strange and take.entry in agreeing]

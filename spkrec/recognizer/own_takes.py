@@ -11,7 +11,7 @@ from spkrec.data.recording import Entry
 from spkrec.data.takes import Shard, Takes
 from spkrec.functional.padding import ranks_within
 from spkrec.kernels import full_precision
-from spkrec.recognizer.pieces import _spans, piece_frames
+from spkrec.recognizer.pieces import piece_frames, share_of
 from spkrec.recognizer.streams import apply_steps
 from spkrec.recognizer.system import System
 
@@ -66,7 +66,7 @@ def _samples(system: System, takes: Takes) -> tuple[Takes, Tensor]:
     for shard in takes.shards:
         chosen, rows = (owners[:, None] == torch.tensor(shard.rows)).nonzero().unbind(1)
         spans = rows, starts[chosen], shares[chosen]
-        sources = {name: functools.partial(_spans, shard, name, *spans) for name in shard.sources}
+        sources = {name: functools.partial(share_of, shard, name, *spans) for name in shard.sources}
         shards.append(Shard(chosen.tolist(), dict(sources)))
     return replace(
         takes, rows=[takes.rows[row] for row in owners.tolist()], shards=shards, recipes={}

@@ -36,7 +36,7 @@ def cut(system: System, takes: Takes) -> tuple[Takes, Tensor]:
         shares = (size / lengths.double()).clamp(max=1)[rows]
         starts = (1 - shares) * ranks_within(rows) / (counts[rows] - 1).clamp(min=1)
         sources = {
-            name: functools.partial(_spans, shard, name, rows, starts, shares) for name in shard.sources
+            name: functools.partial(share_of, shard, name, rows, starts, shares) for name in shard.sources
         }
         shards.append(Shard(list(range(len(owners), len(owners) + len(rows))), dict(sources)))
         owners += [shard.rows[row] for row in rows.tolist()]
@@ -75,7 +75,7 @@ def throughout(pieces: Tensor, threshold: float) -> Tensor:
     return medians.isnan() | (medians > threshold)
 
 
-def _spans(shard: Shard, name: str, rows: Tensor, starts: Tensor, shares: Tensor) -> Stream:
+def share_of(shard: Shard, name: str, rows: Tensor, starts: Tensor, shares: Tensor) -> Stream:
     """Starts and sizes are shares of the take, since streams differ in their rates and dropped frames."""
     stream = shard.stream(name)
     lengths = stream.lengths[rows]

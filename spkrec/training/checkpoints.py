@@ -5,6 +5,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,6 +31,7 @@ class Resumption(Checkpoint):
 
     def __post_init__(self) -> None:
         self.first_point, self.saved_at, self.saved = len(self.curves.points), time.monotonic(), False
+        self.content: bytes | None = None  # a checkpoint that has yet to be written
 
     def restore(self, module: LightningModule, folder: Path, device: torch.device) -> Path | None:
         """Resume a pass module. For any other, return the file that Lightning resumes it from."""
@@ -48,11 +50,16 @@ class Resumption(Checkpoint):
         late = time.monotonic() - self.saved_at > CHECKPOINT_SECONDS
         if not self.ranks.from_first(late or (self.saved and trainer.should_stop)):
             return
-        content = _content(trainer, module)
-        if content and self.ranks.first:
-            stored = {"content": torch.from_numpy(np.frombuffer(content, np.uint8).copy())}
+        self.content, self.saved_at, self.saved = _content(trainer, module), time.monotonic(), True
+
+    def _write(self, *_: Any) -> None:
+        """Not at the epoch's end, since Lightning gives the loggers that epoch's values only afterwards."""
+        if self.content and self.ranks.first:
+            stored = {"content": torch.from_numpy(np.frombuffer(self.content, np.uint8).copy())}
             self.cache.write("checkpoints", self.key, stored, self.curves.points[self.first_point :])
-        self.saved_at, self.saved = time.monotonic(), True
+        self.content = None
+
+    on_train_epoch_start = on_train_end = on_exception = _write
 
 
 def _content(trainer: Trainer, module: LightningModule) -> bytes | None:

@@ -71,7 +71,8 @@ def _without_short_background(corpus: Corpus, seconds: float) -> Corpus:
     if len(kept) == len(pairs):
         return corpus
     if not any(row.split == "background" for row, _ in kept):
-        raise InputError(f"no background recording lasts data.min_background_seconds={seconds:g}")
+        note = f"no background recording lasts {seconds:g} s, so the shorter ones are all kept"
+        return replace(corpus, notes=[*corpus.notes, note])
     note = f"left out {len(pairs) - len(kept):,} background recordings of under {seconds:g} s"
     recordings, probes = map(list, zip(*kept, strict=True))
     return replace(corpus, recordings=recordings, probes=probes, notes=[*corpus.notes, note])

@@ -142,6 +142,8 @@ class Run:
         tests = list(map(self.heard, self.corpus.split("test")))
         with self.timed("scoring"):
             trials = score_trials(self.gallery, tests, self.takes["test"], self.store, self.corpus.trials)
+        if not trials["valid"].any():
+            raise InputError("every trial is invalid: the front end leaves the model too few frames to score")
         edited = edited_video(self.system, tests)
         if claims := own_claims(self.gallery, edited):
             with self.timed("features"):

@@ -18,8 +18,9 @@ def shared(tmp_path_factory, worker_id):
 
 
 @pytest.fixture(scope="session")
-def speech(shared):
-    return load_synthetic(shared, seed=0, speakers=8, background_speakers=16, takes=6, seconds=2.0)
+def speech(distinct_voices, tmp_path_factory):
+    sizes = {"speakers": 8, "background_speakers": 16, "takes": 6, "seconds": 2.0}
+    return distinct_voices(tmp_path_factory.mktemp("speech"), seed=0, **sizes)
 
 
 @pytest.fixture(scope="session")
@@ -50,8 +51,8 @@ def recognizer(original):
 
 @pytest.fixture(scope="session")
 def genuine(speech):
-    """A take that voice01 enrolled with, and so the surest to be accepted."""
-    return takes_of(speech, "enroll")["voice01"][0]
+    """A take of voice01 that no model has enrolled."""
+    return takes_of(speech, "test")["voice01"][0]
 
 
 class Outcome(NamedTuple):

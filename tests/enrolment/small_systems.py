@@ -44,7 +44,7 @@ STEPS = {
     "anchor": lambda: steps.Anchor(components=8, iterations=3),
     "supervector": lambda: steps.Supervector(components=8, iterations=3, coarse=6),
     "projected": lambda: steps.Projection(components=4, epochs=1),
-    "compensated": lambda: steps.Compensation(components=8),
+    "compensated": lambda: steps.Compensation(components=8, strength=0.3),
 }
 
 

@@ -38,7 +38,8 @@ def test_a_model_file_is_enrolled_extended_reduced_and_exported(kind, speech, tm
     with Recognizer.edit(path) as recognizer:
         recognizer.enroll(takes_of(speech, "enroll", "voice01"))
     matches = Recognizer.load(path).identify(list(tests.values()), closed_set=True)
-    assert sum(match.speaker == name for match, name in zip(matches, tests, strict=True)) >= 4
+    right = sum(match.speaker == name for match, name in zip(matches, tests, strict=True))
+    assert right >= 6  # of 8, where chance names 1
     assert all(match.threshold is not None for match in matches)
 
     recognizer.save(tmp_path / "compact", compact=True)

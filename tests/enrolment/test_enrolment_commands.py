@@ -59,8 +59,6 @@ def test_a_fault_in_spkrec_is_never_taken_for_a_rejection(model_file, genuine, m
 def test_identify_keeps_the_order_of_files_and_can_answer_unknown(spkrec, model_file, genuine, speech):
     other = takes_of(speech, "test")["voice02"][0]
     assert spkrec("remove", model_file, "--speaker", "voice02").status == 0
-    with Recognizer.edit(model_file) as recognizer:  # seven alike voices are seldom named at 1 %
-        recognizer.system.decision.false_accept = 0.1
     found = json.loads(spkrec("identify", model_file, other, genuine, other, "--json").out)
     assert [row["path"] for row in found] == [str(other), str(genuine), str(other)]
     assert [(row["speaker"], row["phrase"]) for row in found] == [
@@ -91,7 +89,7 @@ def test_odd_names_stay_text(spkrec, speech, tmp_path):
     root = folders(tmp_path / "my people", takes)
     (root / "007" / "._x.wav").write_bytes(b"junk")
     (root / ".DS_Store").write_bytes(b"junk")
-    assert spkrec("enroll", tmp_path / "model", root, "--experiment", "ubm_baseline").status == 0
+    assert spkrec("enroll", tmp_path / "model", root).status == 0
     files = [paths[0] for paths in takes.values()]
     found = json.loads(spkrec("identify", tmp_path / "model", *files, "--json", "--closed-set").out)
     assert [row["speaker"] for row in found] == names

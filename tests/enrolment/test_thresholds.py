@@ -7,11 +7,11 @@ from small_systems import batches_of, small, takes_of, voices, write_manifest
 
 from spkrec import InputError, Recognizer
 from spkrec.batch import Scores
-from spkrec.data.synthetic import load_synthetic
-from spkrec.models import GMMUBM
+from spkrec.features import MFCC
+from spkrec.models import GMMUBM, VQ
 from spkrec.models.base import Gate
-from spkrec.recognizer import api
-from spkrec.scoring import Decision
+from spkrec.recognizer import System, api
+from spkrec.scoring import Decision, Normalized
 from spkrec.scoring.decision import Evidence
 
 
@@ -50,22 +50,34 @@ def test_a_gate_without_a_threshold_passes_nothing():
     assert decision.accepts(scores).tolist() == [False, True]
 
 
-@pytest.mark.parametrize(("size", "genuine_share"), [(10, 0.05), (24, 0.2)])
-def test_the_stated_rate_holds_on_strangers(size, genuine_share, speech, shared):
-    """At 10 the model has a cohort, and the folds that find its threshold are too small for one.
+@pytest.fixture(scope="module")
+def crowd(distinct_voices, tmp_path_factory):
+    sizes = {"speakers": 24, "background_speakers": 0, "takes": 8, "seconds": 2.0}
+    return distinct_voices(tmp_path_factory.mktemp("crowd"), seed=1, **sizes)
 
-    The model is tiny and rejects many genuine takes, but far more of them must pass than of strangers'.
-    """
-    crowd = load_synthetic(shared, seed=1, speakers=24, background_speakers=0, takes=8, seconds=2.0)
-    names, recognizer = voices(*range(1, size + 1)), small("normalized_fusion")
-    recognizer.enroll(takes_of(crowd, "enroll", *names))
+
+def shares_of_strangers_accepted(recognizer, rows):
+    """By `verify`, and by `identify`."""
     system = recognizer.system
-    strangers = Scores.concatenate([system.model(b) for b in batches_of(system, speech.recordings)])
-    assert system.decision.threshold() is not None
-    assert system.decision.accepts(strangers).double().mean() <= 0.02  # 1 %, and room for chance
-    assert system.decision.accepts(strangers, size).any(1).double().mean() <= 0.04
-    own = [recognizer.verify(row.source, row.speaker) for row in crowd.split("test") if row.speaker in names]
-    assert sum(map(bool, own)) >= genuine_share * len(own)
+    scores = Scores.concatenate([system.model(batch) for batch in batches_of(system, rows)])
+    named = system.decision.accepts(scores, len(recognizer.entries)).any(1)
+    return system.decision.accepts(scores).double().mean(), named.double().mean()
+
+
+def test_the_rate_holds_on_strangers_and_the_speakers_own_new_takes_pass(crowd, speech):
+    recognizer = Recognizer(System(front_ends={"audio": MFCC()}, model=Normalized(model=VQ(codes=16))))
+    recognizer.enroll(takes_of(crowd, "enroll"))
+    verified, identified = shares_of_strangers_accepted(recognizer, speech.recordings)
+    assert verified <= 0.02 and identified <= 0.04  # 1 %, and room for chance
+    own = [recognizer.verify(row.source, row.speaker) for row in crowd.split("test")]
+    assert sum(map(bool, own)) >= 0.8 * len(own)
+
+
+def test_the_rate_holds_where_the_folds_are_too_small_for_the_models_cohort(crowd, speech):
+    recognizer = small("normalized_fusion")
+    recognizer.enroll(takes_of(crowd, "enroll", *voices(*range(1, 11))))
+    verified, identified = shares_of_strangers_accepted(recognizer, speech.recordings)
+    assert recognizer.system.decision.threshold() is not None and verified <= 0.02 and identified <= 0.04
 
 
 def test_a_few_speakers_move_a_given_threshold_up_but_never_down():

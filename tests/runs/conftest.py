@@ -77,6 +77,14 @@ def voices(tmp_path_factory):
     return corpus.recordings[0].source.parents[1]
 
 
+@pytest.fixture(scope="session")
+def easy(distinct_voices, tmp_path_factory):
+    """The override for 6 speakers with 18 tests in all, of which chance would name 3."""
+    sizes = {"speakers": 6, "background_speakers": 16, "takes": 10, "seconds": 1.0}
+    corpus = distinct_voices(tmp_path_factory.mktemp("easy"), seed=0, **sizes)
+    return f"data.path={corpus.recordings[0].source.parents[1] / 'manifest.csv'}"
+
+
 @pytest.fixture
 def manifest(voices, tmp_path):
     return Manifest(Path(shutil.copytree(voices, tmp_path / "corpus")))

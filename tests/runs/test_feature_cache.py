@@ -1,6 +1,7 @@
 """Features are computed once, and are never stale or partial."""
 
 import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,12 +9,24 @@ import pytest
 import soundfile
 import torch
 
+from spkrec import provenance
 from spkrec.data import cache, extraction, store
 from spkrec.data.corpus import load_corpus
 from spkrec.data.extraction import Extractor
 from spkrec.features import MFCC
 
 CPU = torch.device("cpu")
+SCALED = """
+from spkrec.features import MFCC
+
+
+class Scaled(MFCC):
+    def analyze(self, waveforms, counts):
+        from scaled_helper import FACTOR
+
+        values, energies = super().analyze(waveforms, counts)
+        return FACTOR * values, energies
+"""
 
 
 @pytest.fixture
@@ -104,3 +117,41 @@ def test_streaming_small_shards_from_disk_gives_the_same_scores(run, monkeypatch
     streamed = run(*words, "cache_dir=other", into="streamed").scores
     assert len(reads) > len({key for _, _, key in reads}) > 3
     assert streamed["score"].to_list() == pytest.approx(resident["score"].to_list(), abs=1e-3)
+
+
+def test_an_edit_to_a_helper_of_a_users_front_end_runs_a_finished_job_again(run, tmp_path, monkeypatch):
+    (tmp_path / "scaled.py").write_text(SCALED)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    scores = []
+    for factor in 1, 2:
+        (tmp_path / "scaled_helper.py").write_text(f"FACTOR = {factor}")
+        scores.append(run("features._target_=scaled.Scaled").scores["score"])
+        for name in "scaled", "scaled_helper":  # as in a new process
+            del sys.modules[name]
+        provenance._outside_code.cache_clear()
+    assert scores[1].to_list() == pytest.approx((2 * scores[0]).to_list(), rel=1e-3)
+
+
+def test_a_front_end_that_makes_every_trial_invalid_is_an_error(run):
+    assert (
+        "invalid"
+        in run(
+            "model=hmm",
+            "model.topology=left_to_right",
+            "model.states=200",
+            "model.components=1",
+            "model.iterations=1",
+            status=1,
+        ).err
+    )
+    assert (
+        "no speech"
+        in run(
+            "features.frame_seconds=0.5",
+            "data.path=null",
+            "data.seconds=0.3",
+            "data.speakers=3",
+            "data.background_speakers=0",
+            status=1,
+        ).err
+    )

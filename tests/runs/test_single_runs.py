@@ -17,8 +17,10 @@ from spkrec.training import progress
 
 SMALL = {
     "anchor": ["model.components=8"],
+    "compensated": ["model.components=4", "model.strength=0.2", "model.model.components=8"],
+    "supervector": ["model.components=8"],
     "gmm": ["model.components=4"],
-    "gmm_mlp": ["model.components=8", "model.epochs=10"],
+    "gmm_mlp": ["model.components=16", "model.epochs=20"],
     "gmm_ubm": ["model.components=8"],
     "mlp": ["model.epochs=10"],
     "password": ["model.up_to=hmm", "model.components=8", "model.states=3", "model.gaussians=4"],
@@ -49,9 +51,9 @@ def test_a_run_with_no_settings_leaves_every_output(run):
 
 
 @pytest.mark.parametrize("model", sorted(path.stem for path in (CONFIGS / "model").glob("[a-z]*.yaml")))
-def test_every_model_tells_speakers_apart(run, model):
-    job = run(f"model={model}", *SMALL.get(model, ()))
-    assert job.metrics["eer"] < 0.45
+def test_every_model_tells_speakers_apart(run, easy, model):
+    job = run(easy, f"model={model}", *SMALL.get(model, ()))
+    assert job.metrics["accuracy"] >= 12 / 18  # random scores do that once in 200,000 times
     assert (job.metrics["invalid_trials"], job.err) == (0, "")
 
 
