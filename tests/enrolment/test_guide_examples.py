@@ -1,4 +1,4 @@
-"""The examples of the two guides, run as they are written."""
+"""The examples of the guides, run as they are written."""
 
 import re
 import shlex
@@ -38,7 +38,8 @@ def follow(spkrec, tmp_path, monkeypatch):
         return names
 
     yield follow
-    sys.modules.pop("my_parts", None)
+    for name in "my_parts", "my_steps":
+        sys.modules.pop(name, None)
 
 
 def test_the_enrolment_guide(follow, speech, tmp_path):
@@ -56,3 +57,9 @@ def test_the_reuse_guide(follow, speech, tmp_path):
     shutil.copytree(speech.recordings[0].source.parent, tmp_path / "alice")
     assert type(follow("reuse.md")["recognizer"].system.model).__name__ == "NearestMean"
     assert len(list(tmp_path.glob("sweep/*/metrics.json"))) == 2
+
+
+def test_the_step_of_the_design_page(follow, tmp_path):
+    follow("design.md")
+    first, again = ((tmp_path / name / "scores.csv").read_text() for name in ("scaled", "again"))
+    assert first == again and "taken from scaled: scale" in (tmp_path / "again/metrics.json").read_text()

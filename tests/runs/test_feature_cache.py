@@ -138,7 +138,7 @@ def test_a_front_end_that_makes_every_trial_invalid_is_an_error(run):
         in run(
             "model=hmm",
             "model.topology=left_to_right",
-            "model.states=200",
+            "model.states=300",
             "model.components=1",
             "model.iterations=1",
             status=1,
