@@ -1,21 +1,34 @@
 """Scoring a corpus's trials into one table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 import torch
 from torch import Tensor
 
-from spkrec.batch import Scores
-from spkrec.data.recording import Recording, Trial
+from spkrec.batch import Batch, Scores
+from spkrec.data.recording import Corpus, Recording, Trial
 from spkrec.data.store import Store
 from spkrec.data.takes import Takes
+from spkrec.errors import InputError
 from spkrec.recognizer import Gallery
 from spkrec.recognizer.decisions import accepted
 from spkrec.recognizer.streams import apply_steps
 
 FIRST_COLUMNS = ("speaker", "phrase", "path", "score", "target", "kind")
+KINDS = ("target", "impostor", "target_wrong", "impostor_correct", "impostor_wrong")
+MAX_UNLISTED = 20_000_000  # trials of every test against every entry
+TRIALS_AT_ONCE = 1 << 20
+
+
+def refuse_too_many_trials(corpus: Corpus) -> None:
+    tests, entries = len(corpus.split("test")), len({row.entry for row in corpus.split("enroll")})
+    if corpus.trials is None and tests * entries > MAX_UNLISTED:
+        raise InputError(
+            f"{tests:,} tests against {entries:,} entries would be {tests * entries:,} trials, and the limit "
+            f"is {MAX_UNLISTED:,}; list the trials that you want in a file, and give it as data.trials"
+        )
 
 
 def own_claims(gallery: Gallery, tests: Sequence[Recording]) -> list[Trial]:
@@ -34,45 +47,53 @@ def score_trials(
 ) -> pl.DataFrame:
     """A row per trial: the `listed` ones only, or every test against everything enrolled.
 
-    `takes` are the front ends' streams of the tests. Ranks divide them, and each gets the whole table.
+    `takes` are the front ends' streams of the tests. Ranks divide them, and the first gets the whole table.
     """
     entries, targets = len(gallery.entries), None
     if listed is None:
-        recordings, claims = np.divmod(np.arange(len(tests) * entries), entries)
+        recordings, claims = np.divmod(np.arange(len(tests) * entries, dtype=np.int32), entries)
     else:
         places = {entry: place for place, entry in enumerate(gallery.entries)}
-        recordings = np.array([test for _, test, _ in listed])
-        claims = np.array([places[entry] for entry, _, _ in listed])
+        recordings = np.array([test for _, test, _ in listed], dtype=np.int32)
+        claims = np.array([places[entry] for entry, _, _ in listed], dtype=np.int32)
         targets = np.array([target for _, _, target in listed], dtype=bool)
-    ends = np.bincount(recordings, minlength=len(tests)).cumsum()
-    by_test = np.split(recordings.argsort(stable=True), ends)
-    system, parts, scored = gallery.system, [], []
-    batches = apply_steps(system, takes, store).batches(system.device)
-    for batch in store.progress("scoring", store.ranks.share(batches)):
-        trials = [by_test[test] for test in batch.labels.tolist()]
-        rows = np.repeat(np.arange(len(trials)), list(map(len, trials)))
-        scored.append(np.concatenate(trials))
-        if len(rows):
-            pairs = torch.from_numpy(np.stack([rows, claims[scored[-1]]], 1))
-            parts.append(system.model(batch, pairs.to(system.device)).map(torch.Tensor.cpu))
-    shares = store.ranks.gather((parts, scored))
-    parts, scored = [part for own, _ in shares for part in own], [rows for _, own in shares for rows in own]
-    order = torch.from_numpy(np.concatenate(scored).argsort())
-    scores = Scores.concatenate(parts).map(lambda values: values[order])
-    pairs = torch.from_numpy(np.stack([recordings, claims], 1))
-    decisions = _decisions(gallery, takes, pairs, scores) if store.ranks.first else {}
-    return _table(gallery, tests, recordings, claims, scores, targets, decisions)
-
-
-def _decisions(gallery: Gallery, takes: Takes, pairs: Tensor, scores: Scores) -> dict[str, Tensor]:
-    """The columns that say which trials pass each gate, and which `verify` and `identify` would accept."""
-    decision, columns = gallery.system.decision, {}
+    scores = _scores(gallery, takes, store, recordings, claims)
+    decision = gallery.system.decision
+    columns = {"score": decision.report(scores.value), "valid": scores.valid, **scores.parts}
     if decision.false_accept:
-        columns = {f"passed_{name}": passed for name, passed in decision.passed_gates(scores).items()}
-    if decision.threshold() is None:
-        return columns
-    verified, identified = accepted(gallery, takes, pairs, scores, [1, len(gallery.entries)])
-    return columns | {"accepted": verified, "identified": identified}
+        columns |= {f"passed_{name}": passed for name, passed in decision.passed_gates(scores).items()}
+    if store.ranks.first and decision.threshold() is not None:
+        pairs = torch.from_numpy(np.stack([recordings, claims], 1))
+        columns["accepted"], columns["identified"] = accepted(gallery, takes, pairs, scores, [1, entries])
+    return _table(gallery, tests, recordings, claims, targets, columns)
+
+
+def _scores(
+    gallery: Gallery, takes: Takes, store: Store, recordings: np.ndarray, claims: np.ndarray
+) -> Scores:
+    """Scores (trials,) of each of the recordings against its claim."""
+    system = gallery.system
+    ends = np.bincount(recordings, minlength=len(takes.rows)).cumsum()
+    by_test = np.split(recordings.argsort(stable=True).astype(np.int32), ends)
+
+    def score(batch: Batch) -> Iterator[tuple[Tensor, Scores]]:
+        own = [by_test[test] for test in batch.labels.tolist()]
+        rows, trials = np.repeat(np.arange(len(own)), list(map(len, own))), np.concatenate(own)
+        for first in range(0, len(trials), TRIALS_AT_ONCE):
+            part = slice(first, first + TRIALS_AT_ONCE)
+            pairs = torch.from_numpy(np.stack([rows[part], claims[trials[part]]], 1)).to(system.device)
+            yield torch.from_numpy(trials[part]), system.model(batch, pairs).map(Tensor.cpu)
+
+    batches = store.ranks.share(apply_steps(system, takes, store).batches(system.device))
+    found = [part for batch in store.progress("scoring", batches) for part in score(batch)]
+    found = [part for share in store.ranks.gather(found) for part in share]
+    scores = found[0][1].map(lambda values: values.new_empty(len(recordings)))
+    while found:
+        trials, part = found.pop()
+        scores.value[trials], scores.valid[trials] = part.value, part.valid
+        for name, values in part.parts.items():
+            scores.parts[name][trials] = values
+    return scores
 
 
 def _table(
@@ -80,35 +101,32 @@ def _table(
     tests: Sequence[Recording],
     recordings: np.ndarray,
     entries: np.ndarray,
-    scores: Scores,
     targets: np.ndarray | None,
-    decisions: dict[str, Tensor],
+    columns: dict[str, Tensor],
 ) -> pl.DataFrame:
     def text(names: list[str], rows: Sequence[tuple]) -> pl.DataFrame:
-        return pl.DataFrame(rows, schema=dict.fromkeys(names, pl.String), orient="row")
+        """As categories, which take 4 bytes a trial where text takes 16 or more."""
+        return pl.DataFrame(rows, dict.fromkeys(names, pl.String), orient="row").cast(pl.Categorical)
 
     claims = text(["speaker", "phrase"], gallery.entries)[entries]
     described = [(t.key, t.identity, t.phrase, t.edit and t.edit.kind) for t in tests]
     truths = text(["path", "true_speaker", "true_phrase", "edit"], described)
     if any(test.start is not None or test.end is not None for test in tests):
-        spans = pl.DataFrame(
-            [(t.start, t.end) for t in tests], dict.fromkeys(["start", "end"], pl.Float64), orient="row"
-        )
-        truths = truths.hstack(spans)
+        spans = [(test.start, test.end) for test in tests]
+        truths = truths.hstack(pl.DataFrame(spans, dict.fromkeys(["start", "end"], pl.Float64), orient="row"))
     phrases = gallery.has_phrases
     speaker = pl.col("speaker") == pl.col("true_speaker")
     phrase = pl.col("phrase").eq_missing(pl.col("true_phrase")) | (not phrases)
     target = speaker & phrase if targets is None else pl.lit(pl.Series(targets))
+    named = {kind: pl.lit(kind, pl.Categorical) for kind in KINDS}
     kind = (
         pl.when(pl.col("edit").is_not_null()).then(pl.col("edit"))
-        .when(target).then(pl.lit("target"))
-        .when(not phrases).then(pl.lit("impostor"))
-        .when(speaker).then(pl.lit("target_wrong"))
-        .when(phrase).then(pl.lit("impostor_correct"))
-        .otherwise(pl.lit("impostor_wrong"))
+        .when(target).then(named["target"])
+        .when(not phrases).then(named["impostor"])
+        .when(speaker).then(named["target_wrong"])
+        .when(phrase).then(named["impostor_correct"])
+        .otherwise(named["impostor_wrong"])
     )  # fmt: skip
-    reported = gallery.system.decision.report(scores.value)
-    columns = {"score": reported, "valid": scores.valid, **scores.parts, **decisions}
     measured = [pl.Series(name, values.numpy(), nan_to_null=True) for name, values in columns.items()]
     table = claims.hstack(truths[recordings]).with_columns(
         *measured, recording=recordings, target=target, kind=kind

@@ -21,8 +21,8 @@ from spkrec.scoring.decision import MIN_IMPOSTORS, TAIL_SPEAKERS, UNDISCOUNTED, 
 
 FOLDS = 3
 SMALL_BACKGROUND = 50  # people
-MAX_TRIALS = 200_000  # in a fold, counting a take once
-MAX_TAKES = 1000  # that pose as impostors in a fold
+MAX_TRIALS = 400_000  # in a fold, counting a take once
+MIN_TAKES, MAX_TAKES = 30, 1000  # that pose as impostors in a fold
 GROWTH = 1.25  # a large gallery's thresholds are looked for again when it has grown by this factor
 MAX_CHECKING_TAKES = 200  # that check a threshold which came with the background
 TOO_FEW_TRIALS = "too few trials were seen for so low a false-accept rate"
@@ -67,7 +67,7 @@ def _own_impostors(gallery: Gallery, takes: Takes) -> torch.Tensor:
     people = sorted(takes.people())
     if len(people) < 3:
         return torch.zeros(0)
-    tests = _sample(takes.where(lambda take: not take.variant), MAX_CHECKING_TAKES)
+    tests = _sample(takes.where(lambda take: not take.variant), min(_enough(gallery), MAX_CHECKING_TAKES))
     scores, order = _score_all(gallery, tests)
     numbers, person = {name: number for number, name in enumerate(people)}, _people_of(gallery)
     tested = torch.tensor([numbers[take.person] for take in order])[:, None]
@@ -94,10 +94,10 @@ def _from_enrolment(gallery: Gallery, takes: Takes, background: Takes | None, fi
     needs_targets = gallery.system.decision.calibrate or gallery.has_phrases
     if not strangers_already or stand_ins or needs_targets:
         return _cross_validate(gallery, takes, takes if gallery.background.pooled else background, fitter)
-    scores = score_by_kind(gallery, _sample(takes, _enough(gallery))) if len(people) > 1 else {}
-    return Evidence(
-        {kind: found for kind, found in scores.items() if kind.startswith("impostor")}, len(people)
-    )
+    tests = _sample(takes, _enough(gallery))
+    scores = score_by_kind(gallery, tests) if len(people) > 1 else {}
+    impostors = {kind: found for kind, found in scores.items() if kind.startswith("impostor")}
+    return Evidence(impostors, len(tests.people()))
 
 
 def _score_all(gallery: Gallery, tests: Takes) -> tuple[Scores, list[Take]]:
@@ -142,7 +142,7 @@ def _same(tested: Sequence, claimed: Sequence) -> torch.Tensor:
 
 def _enough(gallery: Gallery) -> int:
     """How many recordings to try against its entries."""
-    return min(max(MAX_TRIALS // len(gallery.entries), 200), MAX_TAKES)
+    return min(max(MAX_TRIALS // len(gallery.entries), MIN_TAKES), MAX_TAKES)
 
 
 def _sample(takes: Takes, size: int) -> Takes:

@@ -1,6 +1,7 @@
 """One job's work: corpus, features, background, gallery, thresholds, scores."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,11 +9,11 @@ from dataclasses import replace
 import polars as pl
 
 from spkrec.data.cache import Cache
-from spkrec.data.recording import Corpus, Recording
+from spkrec.data.recording import Corpus, Probe, Recording
 from spkrec.data.store import Store
 from spkrec.data.takes import Takes
 from spkrec.errors import InputError, refuse_all
-from spkrec.evaluation.trials import own_claims, score_trials
+from spkrec.evaluation.trials import own_claims, refuse_too_many_trials, score_trials
 from spkrec.recognizer import Background, Gallery, System
 from spkrec.recognizer.held_out import with_thresholds
 from spkrec.recognizer.streams import edited_video, extract, gate_setters
@@ -31,6 +32,8 @@ class Run:
         self.system, self.corpus, self.given = system.to(lightning.device), corpus, given
         self.store = Store(Cache(self.settings.cache), track, self.ranks)
         self.fitter = RunFitter(store=self.store, lightning=lightning)
+        self.band = system.channel.without_noise()
+        self.channel_is_clean = replace(system.channel, noisy_enrolment=False).spec() == self.band.spec()
         self.takes: dict[str, Takes] = {}
         self.timings: dict[str, float] = {}
         self.notes: list[str] = list(corpus.notes)
@@ -42,19 +45,22 @@ class Run:
         yield
         self.timings[phase] = self.timings.get(phase, 0.0) + time.perf_counter() - started
 
-    def heard(self, row: Recording) -> Recording:
+    def is_noisy(self, row: Recording) -> bool:
         channel = self.system.channel
-        noisy = channel.noisy_enrolment or row.split == "test"
-        return replace(row, seed=self.settings.seed, channel=channel if noisy else None)
+        return not self.channel_is_clean and (channel.noisy_enrolment or row.split == "test")
+
+    def heard(self, row: Recording) -> Recording:
+        return replace(
+            row, seed=self.settings.seed, channel=self.system.channel if self.is_noisy(row) else self.band
+        )
 
     def extract(self) -> None:
         """Features of every split that is used, so that all bad files are reported before any training."""
         decision, problems = self.system.decision, []
         lent = {part.name for part in self.given.system.parts()} if self.given else set()
-        # A drawn split is extracted as one, so that other seeds find its shards in the cache.
-        groups: list[tuple[str, ...]] = (
-            [("enroll", "test")] if self.corpus.drawn else [("enroll",), ("test",)]
-        )
+        # Together, other seeds' splits find their shards in the cache, and a list's recordings are made once.
+        together = self.corpus.drawn or self.corpus.trials is not None
+        groups: list[tuple[str, ...]] = [("enroll", "test")] if together else [("enroll",), ("test",)]
         if any(part.fit and part.name not in lent for part in self.system.parts()):
             groups.append(("background",))
         if decision.false_accept or decision.calibrate:
@@ -65,27 +71,37 @@ class Run:
             except InputError as error:
                 problems += error.problems
         refuse_all(problems, "recordings")
-        self.takes["enroll"] += gate_setters(
-            self.system, list(map(self.heard, self.corpus.split("enroll"))), self.store
-        )
+        if self.system.watches and not (self.given and self.given.system.decision.checked):
+            enrolment = list(map(self.heard, self.corpus.split("enroll")))
+            self.takes["enroll"] += gate_setters(self.system, enrolment, self.store)
 
     def _extract_together(self, splits: tuple[str, ...]) -> None:
-        listed = [
-            pair
-            for pair in zip(self.corpus.recordings, self.corpus.probes, strict=True)
-            if pair[0].split in splits
-        ]
-        if not listed:
-            return
-        rows = [self.heard(row) for row, _ in listed]
-        copied = [place for place, row in enumerate(rows) if row.split in ("enroll", "background")]
-        takes = extract(self.system, rows, [probe for _, probe in listed], self.store, copied=copied)
-        copies = range(len(rows), len(takes.rows))
+        """A test that is also an enrolment take, as in VoxCeleb's lists, shares that take's row."""
+        rows, probes, places = [], [], defaultdict(list)
+        enrolled: dict[tuple[Probe, bool], int] = {}
         for split in splits:
-            own = [place for place, row in enumerate(rows) if row.split == split]
-            self.takes[split] = takes.select([*own, *copies] if split != "test" else own)
+            for row, probe in zip(self.corpus.recordings, self.corpus.probes, strict=True):
+                if row.split != split:
+                    continue
+                sound = probe, self.is_noisy(row)
+                if split == "test" and sound in enrolled:
+                    places[split].append(enrolled.pop(sound))
+                    continue
+                if split == "enroll":
+                    enrolled[sound] = len(rows)
+                places[split].append(len(rows))
+                rows.append(self.heard(row))
+                probes.append(probe)
+        if not rows:
+            return
+        copied = places["enroll"] + places["background"]
+        takes = extract(self.system, rows, probes, self.store, copied=copied)
+        copies = list(range(len(rows), len(takes.rows)))
+        for split in splits:
+            self.takes[split] = takes.select(places[split] + ([] if split == "test" else copies))
 
     def train(self) -> None:
+        refuse_too_many_trials(self.corpus)
         with self.timed("features"):
             self.extract()
         with self.timed("training"):

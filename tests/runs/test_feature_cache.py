@@ -132,26 +132,10 @@ def test_an_edit_to_a_helper_of_a_users_front_end_runs_a_finished_job_again(run,
     assert scores[1].to_list() == pytest.approx((2 * scores[0]).to_list(), rel=1e-3)
 
 
-def test_a_front_end_that_makes_every_trial_invalid_is_an_error(run):
-    assert (
-        "invalid"
-        in run(
-            "model=hmm",
-            "model.topology=left_to_right",
-            "model.states=300",
-            "model.components=1",
-            "model.iterations=1",
-            status=1,
-        ).err
-    )
-    assert (
-        "no speech"
-        in run(
-            "features.frame_seconds=0.5",
-            "data.path=null",
-            "data.seconds=0.3",
-            "data.speakers=3",
-            "data.background_speakers=0",
-            status=1,
-        ).err
-    )
+def test_a_front_end_that_leaves_no_frames_is_an_error(run, manifest):
+    for split, cause in (
+        ("test", "every trial is invalid"),
+        ("enroll", "finds no speech in the takes of 'voice01'"),
+    ):
+        data = manifest.write([row | {"end": 0.2 if row["split"] == split else ""} for row in manifest.rows])
+        assert cause in run(data, "features.frame_seconds=0.5", "model.codes=2", status=1).err

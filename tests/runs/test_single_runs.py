@@ -9,6 +9,7 @@ import pytest
 import soundfile
 
 from spkrec.data import extraction
+from spkrec.evaluation import trials
 from spkrec.models import VQ
 from spkrec.models.vq import CodebookTraining
 from spkrec.recognizer.model_files import load_run
@@ -216,3 +217,25 @@ def test_scores_are_normalised_and_calibrated(run):
     assert raw.metrics["cllr"] is None
     assert calibrated.metrics["min_cllr"] <= calibrated.metrics["cllr"] < 1
     assert calibrated.metrics["eer"] == pytest.approx(raw.metrics["eer"])
+
+
+def test_too_many_unlisted_trials_are_refused_before_any_work(run, monkeypatch, calls):
+    monkeypatch.setattr(trials, "MAX_UNLISTED", 35)
+    heard = calls(extraction, "read_audio")
+    assert "36 trials, and the limit is 35; list the trials" in run(status=1).err and not heard
+
+
+def test_scoring_in_small_lots_changes_nothing(run, monkeypatch):
+    whole = run(into="whole").scores
+    monkeypatch.setattr(trials, "TRIALS_AT_ONCE", 7)
+    assert run().scores.equals(whole)
+
+
+def test_a_recording_on_both_sides_of_a_list_is_decoded_once(run, manifest, calls):
+    first, second, third = (row["path"] for row in manifest.split("enroll")[1:4])
+    (manifest.folder / "trials.txt").write_text(
+        f"1 {first} {second}\n0 {second} {third}\n0 {third} {first}\n"
+    )
+    heard = calls(extraction, "read_audio")
+    job = run(f"data.path={manifest.path}", f"data.trials={manifest.folder}/trials.txt")
+    assert len(heard) == 3 and job.scores["path"].to_list() == [second, third, first]
