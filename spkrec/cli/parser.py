@@ -95,4 +95,7 @@ def make_parser() -> argparse.ArgumentParser:
     cache = command("cache", "cache", "report the size of the cache, or clear it")
     cache.add_argument("--clear", action="store_true", help="delete everything in it")
     cache.add_argument("--cache-dir", type=Path, metavar="DIR", help="default: the one that runs use")
+    command(
+        "doctor", "doctor", "report the installation and, on a GPU, check and time the kernels", json=True
+    )
     return parser
