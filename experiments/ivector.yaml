@@ -1,5 +1,5 @@
 # @package _global_
-# I-vectors with LDA, length normalisation and PLDA, at a size for two cores.
+# I-vectors with LDA, length normalisation, PLDA and adaptive S-norm, at a size for two cores.
 defaults:
   - override /features: mfcc
   - override /model: plda
@@ -13,5 +13,5 @@ steps:
   lda: {_target_: spkrec.steps.LDA, size: 150, shrinkage: null}
   length_norm: {_target_: spkrec.steps.LengthNorm}
 
-model: {shrinkage: 0.5}
+normalization: {method: s, symmetric: true, top: 100, cohort_size: 1000, min_cohort: 50}
 metric: eer
