@@ -7,6 +7,7 @@ from spkrec.component import Component
 from spkrec.data.channels import Channel, Speed
 from spkrec.data.recording import Recording
 from spkrec.data.sounds import Folder, Sounds, no_folder
+from spkrec.data.takes import SPEED_MARK
 
 
 class Augmentation(Component):
@@ -45,5 +46,5 @@ class Augmentation(Component):
 
 
 def _as_new_speaker(row: Recording, channel: Channel) -> Recording:
-    mark = f"#speed{channel.speed}"
+    mark = f"{SPEED_MARK}{channel.speed}"
     return replace(row, channel=channel, speaker=row.speaker + mark, person=row.identity + mark)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+PRIOR_SAMPLES = 20  # chosen on tuning pairs, with i-vectors of 150 values and supervectors of thousands
+MAX_SHARE = 0.9  # even a few samples show the widest directions
 FLOOR = 1e-6  # the least shrinkage, so that a direction in which nothing varies can still be inverted
 
 
@@ -59,15 +61,16 @@ class ClassSums:
 
 
 def shrink(covariance: Tensor, samples: Tensor, share: float | None = None) -> Tensor:
-    """Move a covariance (E, E) by `share` of the way to the multiple of the identity with the same trace.
+    """Move a covariance (E, E) by `share` of the way to one that has its median variance in every direction.
 
-    With no share, it is the oracle approximating one (Chen and others, 2010): near 1 for few `samples`
-    of many dimensions, and near 0 for many.
+    With no share, that target counts as PRIOR_SAMPLES for each dimension, beside the real `samples`.
+    The median is of the eigenvalues that the samples can reach; a few wide directions do not move it.
     """
-    size, level, power = len(covariance), covariance.diagonal().mean(), covariance.square().mean()
-    excess = (power - level**2 / size).clamp(min=torch.finfo(power.dtype).tiny)
-    weight = (power + level**2) / ((samples + 1) * excess) if share is None else level.new_tensor(share)
-    return covariance.lerp(level * torch.eye(size).to(covariance), weight.clamp(FLOOR, 1))
+    size, variances = len(covariance), torch.linalg.eigvalsh(covariance).flip(0)
+    level = variances[: int(samples)].median().maximum(1e-3 * variances.mean())
+    if share is None:
+        share = min(PRIOR_SAMPLES * size / (PRIOR_SAMPLES * size + float(samples)), MAX_SHARE)
+    return covariance.lerp(level * torch.eye(size).to(covariance), max(share, FLOOR))
 
 
 def whitening(covariance: Tensor) -> Tensor:

@@ -6,7 +6,10 @@ import sys
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
+from spkrec import Recognizer
+from spkrec.cli import main
 from spkrec.component import build
 from spkrec.errors import InputError
 from spkrec.features import SSL
@@ -136,3 +139,22 @@ def test_bad_settings_are_refused(tiny, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers.utils", None)
     with pytest.raises(InputError, match="`ssl` extra"):
         SSL(model=tiny)
+
+
+def test_a_runs_model_file_names_the_weights_and_holds_none(tmp_path):
+    folder = save_tiny_model(tmp_path / "speech_model")
+    corpus = "data.speakers=2 data.background_speakers=2 data.takes=3 data.seconds=0.6"
+    words = f"run features=ssl steps=lda model=plda {corpus} figures=false decision.false_accept=null"
+    places = [
+        f"features.model={folder}",
+        f"cache_dir={tmp_path / 'cache'}",
+        f"hydra.run.dir={tmp_path / 'run'}",
+    ]
+    assert main([*words.split(), *places]) == 0
+    file = tmp_path / "run" / "model.safetensors"
+    assert not any("front_ends" in name for name in load_file(file))
+    assert len(Recognizer.load(file).gallery.entries) == 2
+    shutil.rmtree(folder)
+    save_tiny_model(folder, seed=1)
+    with pytest.raises(InputError, match="speech_model has changed"):
+        Recognizer.load(file)

@@ -5,7 +5,6 @@ import pytest
 import scipy.optimize
 import torch
 from scipy.stats import multivariate_normal
-from sklearn.covariance import oas
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from spkrec.functional import ClassSums, TotalVariability, discriminants, plda_scores, shrink, train_plda
@@ -100,12 +99,13 @@ def test_lda_is_scikit_learns():
     np.testing.assert_allclose(ratios / ratios.sum(), peer.explained_variance_ratio_, atol=1e-8)
 
 
-@pytest.mark.parametrize("count", [4, 200])
-def test_shrinkage_is_scikit_learns_oas(count):
-    vectors = randn(count, 10) @ randn(10, 10)
-    np.testing.assert_allclose(
-        shrink(vectors.T.cov(correction=0), torch.tensor(count)), oas(vectors.numpy())[0]
-    )
+def test_shrinkage_mends_a_singular_covariance_and_fades_with_data():
+    variances, turn = torch.tensor([1e4, 2, 1, 0, 0, 0, 0]).double(), torch.linalg.qr(randn(7, 7)).Q
+    covariance = turn * variances @ turn.T
+    halfway = shrink(covariance, torch.tensor(3), share=0.5)
+    torch.testing.assert_close(halfway, turn * (variances + 2) / 2 @ turn.T)
+    torch.testing.assert_close(shrink(covariance, torch.tensor(3)), turn * (0.1 * variances + 1.8) @ turn.T)
+    torch.testing.assert_close(shrink(covariance, torch.tensor(10**8)), covariance, atol=1e-3, rtol=1e-4)
 
 
 def log_likelihood(takes, between, within):
