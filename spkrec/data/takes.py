@@ -1,10 +1,11 @@
 """The streams of many recordings, held in shards that are read when needed."""
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -95,16 +96,24 @@ class Takes:
 
     def select(self, kept: Sequence[int]) -> "Takes":
         """These rows, in this order. Streams are still read only when needed."""
-        places, shards = {row: place for place, row in enumerate(kept)}, []
+        places, shards = np.full(len(self.rows), -1), []
+        places[list(kept)] = np.arange(len(kept))
         for shard in self.shards:
-            inside = [index for index, row in enumerate(shard.rows) if row in places]
-            rows = [places[shard.rows[index]] for index in inside]
-            if len(inside) == len(shard.rows):
-                shards.append(replace(shard, rows=rows))
-            elif inside:
-                stored = torch.tensor(inside) if shard.inside is None else shard.inside[inside]
-                shards.append(replace(shard, rows=rows, inside=stored))
+            rows = places[shard.rows]
+            inside = np.flatnonzero(rows >= 0)
+            if len(inside) == len(rows):
+                shards.append(replace(shard, rows=rows.tolist()))
+            elif len(inside):
+                stored = torch.from_numpy(inside) if shard.inside is None else shard.inside[inside]
+                shards.append(replace(shard, rows=rows[inside].tolist(), inside=stored))
         return replace(self, rows=[self.rows[row] for row in kept], shards=shards)
+
+    def by_speakers(self, count: int) -> Iterator["Takes"]:
+        """The rows of `count` speakers at a time, in the order of `entries`."""
+        numbers = {name: number for number, name in enumerate(sorted({take.speaker for take in self.rows}))}
+        groups = np.array([numbers[take.speaker] // count for take in self.rows])
+        for group in range(groups.max() + 1):
+            yield self.select(np.flatnonzero(groups == group).tolist())
 
     def only(self, streams: Collection[str]) -> "Takes":
         """Without the other streams, which are then neither made nor read."""

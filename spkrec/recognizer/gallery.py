@@ -20,6 +20,7 @@ from spkrec.recognizer.streams import apply_steps
 from spkrec.recognizer.system import System
 
 MIN_SPEECH_FRAMES = 100  # a test needs this many, or half as many as the shorter enrolment takes have
+ENROLLED_AT_ONCE = 1000  # speakers; their statistics take far more memory than their rows
 NEEDS_TAKES = (
     "this change retrains the model, and a run's or an exported file has no enrolment features; "
     "enrol everyone into a new file (--from reuses this one's set-up)"
@@ -132,7 +133,8 @@ class Gallery:
         streams = apply_steps(system, takes, fitter.store, pooling=True)
         streams.prepare(fitter.store, "enrolment")
         with full_precision(system.device):
-            system.model.enroll(streams.batches(system.device, entries), fitter.driver())
+            for group in [streams] if system.joint else streams.by_speakers(ENROLLED_AT_ONCE):
+                system.model.enroll(group.batches(system.device, group.entries()), fitter.driver())
         joined = replace(self, system=system.eval(), entries=self.entries + entries)
         if system.decision.own_weight and not system.joint:
             own = dict(zip(entries, own_scores(system, takes).tolist(), strict=True))

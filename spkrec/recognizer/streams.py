@@ -19,7 +19,7 @@ from spkrec.kernels import full_precision
 from spkrec.recognizer.system import System
 from spkrec.steps import Step
 
-POOLED_AT_ONCE = 500  # entries; their statistics are large
+POOLED_AT_ONCE = 500  # speakers; their statistics are large
 
 
 def extract(
@@ -97,14 +97,10 @@ def _transform(step: Step, device: torch.device, stream: Stream) -> Stream:
 @torch.no_grad()
 def _pool(step: Step, takes: Takes, device: torch.device) -> Takes:
     """Every take gets the vector of its entry, so that whatever follows needs no other form of data."""
-    entries, pooled = takes.entries(), []
-    places = {entry: place for place, entry in enumerate(entries)}
+    groups = takes.only([step.stream]).by_speakers(POOLED_AT_ONCE)
+    vectors = torch.cat([step.pool(group.batches(device, group.entries())).cpu() for group in groups])
+    places = {entry: place for place, entry in enumerate(takes.entries())}
     labels = torch.tensor([places[take.entry] for take in takes.rows])
-    for first in range(0, len(entries), POOLED_AT_ONCE):
-        rows = ((labels >= first) & (labels < first + POOLED_AT_ONCE)).nonzero()[:, 0].tolist()
-        data = takes.only([step.stream]).select(rows).batches(device, entries[first : first + POOLED_AT_ONCE])
-        pooled.append(step.pool(data).cpu())
-    vectors = torch.cat(pooled)
 
     def with_vectors(shard: Shard) -> Shard:
         sources = {name: functools.partial(shard.stream, name) for name in shard.sources}

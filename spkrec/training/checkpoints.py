@@ -59,7 +59,7 @@ class Resumption(Checkpoint):
             self.cache.write("checkpoints", self.key, stored, self.curves.points[self.first_point :])
         self.content = None
 
-    on_train_epoch_start = on_train_end = on_exception = _write
+    on_train_epoch_start = on_train_end = on_exception = _write  # type: ignore[assignment]
 
 
 def _content(trainer: Trainer, module: LightningModule) -> bytes | None:

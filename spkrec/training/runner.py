@@ -77,7 +77,8 @@ class Run:
 
     def _extract_together(self, splits: tuple[str, ...]) -> None:
         """A test that is also an enrolment take, as in VoxCeleb's lists, shares that take's row."""
-        rows, probes, places = [], [], defaultdict(list)
+        rows: list[Recording] = []
+        probes, places = [], defaultdict(list)
         enrolled: dict[tuple[Probe, bool], int] = {}
         for split in splits:
             for row, probe in zip(self.corpus.recordings, self.corpus.probes, strict=True):

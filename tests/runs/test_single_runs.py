@@ -239,3 +239,12 @@ def test_a_recording_on_both_sides_of_a_list_is_decoded_once(run, manifest, call
     heard = calls(extraction, "read_audio")
     job = run(f"data.path={manifest.path}", f"data.trials={manifest.folder}/trials.txt")
     assert len(heard) == 3 and job.scores["path"].to_list() == [second, third, first]
+
+
+@pytest.mark.parametrize("model", ["gmm_ubm", "supervector"])
+def test_enrolling_a_few_speakers_at_a_time_changes_nothing(run, monkeypatch, model):
+    words = f"model={model}", "model.components=4", "normalization.method=s", "normalization.min_cohort=4"
+    whole = run(*words, into="whole").scores["score"]
+    monkeypatch.setattr("spkrec.recognizer.gallery.ENROLLED_AT_ONCE", 4)
+    monkeypatch.setattr("spkrec.recognizer.streams.POOLED_AT_ONCE", 5)
+    assert run(*words).scores["score"].to_list() == pytest.approx(whole.to_list(), abs=1e-3)
