@@ -215,10 +215,13 @@ def _edited_trials(system: System, takes: Takes, fitter: Fitter) -> Iterator[tup
     origins: dict[Entry, set[str]] = defaultdict(set)
     for take in takes.rows:
         origins[take.entry].add(take.origin)
-    edited = takes.where(lambda take: not take.genuine)
     for fold in range(FOLDS):
         held = {origin for own in origins.values() if len(own) > 1 for origin in sorted(own)[fold : fold + 1]}
-        if (tests := edited.where(lambda take, held=held: take.origin in held)).rows:
-            rest = takes.where(lambda take, held=held: take.origin not in held)
-            trial = Gallery.on(Background(system)).add(rest, fitter)
-            yield from score_by_kind(trial, _sample(tests, _enough(trial))).items()
+        yield from _held_edits(system, takes, held, fitter)
+
+
+def _held_edits(system: System, takes: Takes, held: set[str], fitter: Fitter) -> Iterator[tuple[str, Scores]]:
+    """Scores of the edited copies of the `held` takes, by entries that were enrolled without them."""
+    if (tests := takes.where(lambda take: not take.genuine and take.origin in held)).rows:
+        trial = Gallery.on(Background(system)).add(takes.where(lambda take: take.origin not in held), fitter)
+        yield from score_by_kind(trial, _sample(tests, _enough(trial))).items()

@@ -49,7 +49,7 @@ def odd_takes(system: System, takes: Takes) -> list[int]:
     if strange is None or alike is None or system.joint:
         return []
     pairs, scores = sibling_scores(system, takes)
-    best = scores.new_full((len(takes.rows),), torch.nan)
-    best = best.scatter_reduce(0, pairs[:, 0], scores, "amax", include_self=False).tolist()
+    alone = scores.new_full((len(takes.rows),), torch.nan)
+    best = alone.scatter_reduce(0, pairs[:, 0], scores, "amax", include_self=False).tolist()
     agreeing = {take.entry for take, score in zip(takes.rows, best, strict=True) if score > alike}
     return [row for row, take in enumerate(takes.rows) if best[row] < strange and take.entry in agreeing]
