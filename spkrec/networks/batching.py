@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from spkrec.functional.padding import pad_to
+from spkrec.functional.padding import concatenate_padded, pad_to
 
 LONGEST = 10_000  # frames; Kaldi's x-vectors have the same limit
 CPU_FRAMES, GPU_FRAMES = 1_600, 100_000  # in one call: within the CPU's cache, or enough to fill a GPU
@@ -15,16 +15,24 @@ Embedder = Callable[[Tensor, Tensor], Tensor]
 
 
 def similar_lengths(frames: Tensor, lengths: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """Groups of recordings with little padding, shortest first: their rows (G,) and frames (G, W, D)."""
+    """Groups of recordings: their rows (G,) and frames (G, W, D).
+
+    A recording's own length decides W, so batch mates do not matter even to a network that ignores lengths.
+    """
     budget = CPU_FRAMES if frames.is_cpu else GPU_FRAMES
-    ordered, order = lengths.clamp(min=1).sort(stable=True)
-    widths = ((ordered + WIDTH_STEP - 1) // WIDTH_STEP * WIDTH_STEP).tolist()
-    start = 0
-    for stop in range(1, len(widths) + 1):
-        if stop == len(widths) or widths[stop] * (stop + 1 - start) > budget:
-            rows, width = order[start:stop], widths[stop - 1]
+    widths = (lengths.clamp(min=1) + WIDTH_STEP - 1) // WIDTH_STEP * WIDTH_STEP
+    for width in widths.unique().tolist():
+        for rows in (widths == width).nonzero()[:, 0].split(max(budget // width, 1)):
             yield rows, pad_to(frames[rows, :width], [width, frames.shape[2]])
-            start = stop
+
+
+def in_groups(network: Embedder, frames: Tensor, lengths: Tensor) -> Tensor:
+    """The network's outputs (B, ...), whether embeddings or frames, from one call for each group."""
+    order, outputs = [], []
+    for rows, group in similar_lengths(frames, lengths):
+        order.append(rows)
+        outputs.append(network(group, lengths[rows]))
+    return concatenate_padded(outputs)[torch.cat(order).argsort()]
 
 
 def embed(network: Embedder, frames: Tensor, lengths: Tensor) -> Tensor:
@@ -32,9 +40,7 @@ def embed(network: Embedder, frames: Tensor, lengths: Tensor) -> Tensor:
     parts = ((lengths + LONGEST - 1) // LONGEST).clamp(min=1)
     if bool((parts > 1).any()):
         return torch.stack([_in_parts(network, *row) for row in zip(frames, lengths, parts, strict=True)])
-    groups = [(rows, network(group, lengths[rows])) for rows, group in similar_lengths(frames, lengths)]
-    order, embeddings = map(torch.cat, zip(*groups, strict=True))
-    return embeddings[order.argsort()]
+    return in_groups(network, frames, lengths)
 
 
 def _in_parts(network: Embedder, frames: Tensor, length: Tensor, parts: Tensor) -> Tensor:

@@ -7,7 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from spkrec.functional.padding import zero_padding
-from spkrec.networks.layers import FrameNorm, Padding, TimeConvolution, mean_and_deviation
+from spkrec.networks.layers import (
+    FrameNorm,
+    Padding,
+    TimeConvolution,
+    check_sizes,
+    mean_and_deviation,
+    with_plain_gradient,
+)
 
 SEGMENT_FRAMES = 100  # 2 s, at the rate of the dense layers
 
@@ -28,12 +35,12 @@ class PlaneLayer(nn.Module):
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, image: Tensor, padding: Padding) -> Tensor:
+        weight, geometry = self.convolution.weight, (self.convolution.stride, self.convolution.padding)
         if self.training:
-            image = self.norm(self.convolution(image))
+            image = self.norm(F.conv2d(image, with_plain_gradient(weight), None, *geometry))
         else:
-            weight, bias = folded(self.convolution.weight, self.norm)
-            weight = weight.to(memory_format=torch.channels_last)
-            image = F.conv2d(image, weight, bias, self.convolution.stride, self.convolution.padding)
+            weight, bias = folded(weight, self.norm)
+            image = F.conv2d(image, weight.to(memory_format=torch.channels_last), bias, *geometry)
         padding.fill(image.permute(0, 3, 2, 1))
         return image
 
@@ -144,6 +151,7 @@ class CAMPlusPlus(nn.Module):
         depths: Sequence[int] = (12, 24, 16),
     ):
         super().__init__()
+        check_sizes(self, inputs=inputs, size=size, planes=planes, channels=channels, growth=growth)
         self.planes = Planes(planes)
         self.first = TimeConvolution(
             planes * ((inputs + 7) // 8), channels, 5, stride=self.stride, bias=False

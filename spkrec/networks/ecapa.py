@@ -5,7 +5,14 @@ from torch import Tensor, nn
 
 from spkrec.errors import InputError
 from spkrec.functional.padding import zero_padding
-from spkrec.networks.layers import FrameNorm, Padding, TimeConvolution, TimeDelay, mean_and_deviation
+from spkrec.networks.layers import (
+    FrameNorm,
+    Padding,
+    TimeConvolution,
+    TimeDelay,
+    check_sizes,
+    mean_and_deviation,
+)
 
 
 class Res2Block(nn.Module):
@@ -71,7 +78,9 @@ class ECAPA(nn.Module):
         stride: int = 1,
     ):
         super().__init__()
-        if scale < 1 or channels % scale:
+        check_sizes(self, inputs=inputs, channels=channels, pooled=pooled, size=size)
+        check_sizes(self, scale=scale, bottleneck=bottleneck, stride=stride)
+        if channels % scale:
             raise InputError(f"ECAPA cannot split channels={channels} into scale={scale} equal groups")
         self.stride = stride
         self.input_norm = FrameNorm(inputs, affine=False)

@@ -4,9 +4,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from spkrec.errors import InputError
 from spkrec.functional.padding import length_mask
 
 VARIANCE_FLOOR = 1e-10  # keeps the gradient of a constant channel's deviation finite
+
+
+def check_sizes(network: nn.Module, **sizes: int) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, int) or size < 1:
+            raise InputError(
+                f"{type(network).__name__} cannot take {name}={size!r}: give a whole number from 1 up"
+            )
+
+
+def with_plain_gradient(weight: Tensor) -> Tensor:
+    """The same weight. Channels last give its gradient odd strides on axes of size 1, which DDP warns of."""
+    return weight.flatten().view(weight.shape)
 
 
 class Padding:
@@ -47,9 +61,8 @@ class TimeConvolution(nn.Conv1d):
         # Dilating the unused axis changes no value. It makes torch take oneDNN for a width of 1 too,
         # which is twice as fast as its matrix product on AMD processors.
         stride, padding, dilation = (1, *self.stride), (0, int(self.padding[0])), (2, *self.dilation)
-        image = F.conv2d(
-            frames[:, None].permute(0, 3, 1, 2), weight[:, :, None], bias, stride, padding, dilation
-        )
+        kernel = with_plain_gradient(weight).unsqueeze(2)
+        image = F.conv2d(frames[:, None].permute(0, 3, 1, 2), kernel, bias, stride, padding, dilation)
         return image.permute(0, 2, 3, 1).squeeze(1)
 
 

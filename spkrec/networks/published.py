@@ -13,6 +13,7 @@ CAMPPLUS = Weights(  # by 3D-Speaker, under Apache-2.0
     file="campplus_cn_en_common.pt",
     sha256="92f29b94e6948786a26778c9e302525d185bb08c8b9f5252ed98776902840199",
 )
+CAMPPLUS_BANDS = 80
 
 # From the checkpoint's names to ours, applied in order. The checkpoint counts blocks and layers from 1.
 _RENAMINGS = {
@@ -49,7 +50,7 @@ _RENAMINGS = {
 
 def pretrained_campplus() -> CAMPlusPlus:
     """CAM++ in eval mode, downloaded if need be. It takes 80 log-mel bands at 16 kHz, less their mean."""
-    network = CAMPlusPlus(inputs=80)
+    network = CAMPlusPlus(inputs=CAMPPLUS_BANDS)
     shapes = {name: tensor.shape for name, tensor in network.state_dict().items()}
     state: dict[str, Tensor] = {}
     for name, tensor in CAMPPLUS.load().items():

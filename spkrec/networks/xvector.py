@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from spkrec.functional.padding import zero_padding
-from spkrec.networks.layers import FrameNorm, Padding, TimeDelay, mean_and_deviation
+from spkrec.networks.layers import FrameNorm, Padding, TimeDelay, check_sizes, mean_and_deviation
 
 
 class XVector(nn.Module):
@@ -22,6 +22,7 @@ class XVector(nn.Module):
         self, inputs: int, channels: int = 512, pooled: int = 1500, size: int = 512, stride: int = 1
     ):
         super().__init__()
+        check_sizes(self, inputs=inputs, channels=channels, pooled=pooled, size=size, stride=stride)
         self.stride = stride
         self.input_norm = FrameNorm(inputs, affine=False)
         self.layers = nn.ModuleList(

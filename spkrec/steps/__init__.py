@@ -6,6 +6,7 @@ from spkrec.steps.compensation import Compensation
 from spkrec.steps.ivector import IVector
 from spkrec.steps.linear import LDA, PCA, WCCN, LengthNorm
 from spkrec.steps.network import Network
+from spkrec.steps.pretrained import Pretrained
 from spkrec.steps.projection import Projection
 from spkrec.steps.supervector import Supervector
 
@@ -18,6 +19,7 @@ __all__ = [
     "IVector",
     "LengthNorm",
     "Network",
+    "Pretrained",
     "Projection",
     "Step",
     "Supervector",

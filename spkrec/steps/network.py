@@ -1,35 +1,27 @@
 """A network that is trained on the background to make an embedding of each recording."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import torch
 from torch import Tensor, nn
 
-import spkrec.networks  # noqa: F401  # a model file can name only classes that have been imported
-from spkrec.batch import Batch, Recordings, Stream
-from spkrec.component import Count, Positive
-from spkrec.models.base import frame_period, label_speakers
+from spkrec.batch import Recordings, Stream
+from spkrec.component import AfterTraining, Count, NonNegative, Positive
+from spkrec.errors import InputError
+from spkrec.functional.masking import Masks
+from spkrec.models.base import frame_period
 from spkrec.models.crops import Crops
-from spkrec.models.stages import Driver, GradientStage, plain_loop
+from spkrec.models.stages import Driver, plain_loop
+from spkrec.networks import embed
 from spkrec.steps.base import Step
+from spkrec.steps.classification import Classification, hold_out
 
-
-class Classification(GradientStage):
-    """Teaches a network to tell the background's speakers apart."""
-
-    name = "gradient"
-
-    def __init__(
-        self, network: nn.Module, criterion: nn.Module, people: Tensor, crops: Crops, learning_rate: float
-    ) -> None:
-        super().__init__(crops, learning_rate)
-        self.network, self.criterion, self.people = network, criterion, nn.Buffer(people)
-
-    def loss(self, batch: Batch) -> Tensor:
-        frames, lengths, _ = batch.streams[self.crops.stream]
-        return self.criterion(self.network(frames, lengths), torch.searchsorted(self.people, batch.speakers))
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Number = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Network(Step):
@@ -41,10 +33,32 @@ class Network(Step):
 
     network: Callable[..., nn.Module]
     loss: Callable[..., nn.Module] | None = None
-    epochs: Count = 10
-    batch_size: Count = 64
+    epochs: Count = 10  # each has as many crops as cover the background once
+    batch_size: Annotated[int, msgspec.Meta(ge=2)] = 64  # on each rank
     crop_seconds: Positive = 2.0
-    learning_rate: Positive = 0.001
+    learning_rate: Positive = 0.001  # the highest
+    weight_decay: NonNegative = 0.05
+    time_mask: Share = 0.0  # the largest share of a crop's frames that is hidden
+    band_mask: Share = 0.0  # and of its columns
+    colour: NonNegative = 0.0  # the strength of a random filter on each crop of log bands
+    validation_speakers: Number = 50  # held out of training, but never more than a tenth
+    workers: AfterTraining[Number] = 0  # processes that read crops, on each rank
+
+    def __post_init__(self) -> None:
+        if self.network is None:
+            self.refuse("network", "add network=ecapa, or +network._target_= for your own")
+        super().__post_init__()
+
+    def setup(self) -> None:
+        super().setup()
+        for make in self.network, self.loss:
+            if isinstance(make, functools.partial):
+                try:
+                    inspect.signature(make.func).bind_partial(**make.keywords)
+                except TypeError as error:
+                    raise InputError(f"{make.func.__name__} {error}") from None
+        if self.loss is None and not hasattr(getattr(self.network, "func", self.network), "training_step"):
+            self.refuse("loss", "only a LightningModule trains without one; add loss=margin")
 
     def _make(self, inputs: int) -> None:
         unset = (
@@ -57,23 +71,41 @@ class Network(Step):
         first = self.read(data[0])
         self.background.set(inputs=torch.tensor(first.values.shape[2]))
         self._make(first.values.shape[2])
-        frames = max(round(self.crop_seconds / frame_period(first)), 1)
         crops = Crops(
-            data, self.stream, frames, self.batch_size, self.epochs, int(torch.randint(1 << 31, ()))
+            data,
+            self.stream,
+            frames=max(round(self.crop_seconds / frame_period(first)), 1),
+            batch_size=self.batch_size,
+            epochs=self.epochs,
+            seed=int(torch.randint(1 << 31, ())),
+            workers=self.workers,
+            covering=True,
+            masks=Masks(self.time_mask, self.band_mask, self.colour),
         )
         if hasattr(self.embedder, "training_step"):
             driver(self.embedder, crops)
-            return
-        if self.loss is None:
-            self.refuse("loss", "only a LightningModule trains without one")
-        people = label_speakers(data).unique()
+        else:
+            driver(self._classification(data, crops), data)
+        if not all(weights.isfinite().all() for weights in self.embedder.parameters()):
+            raise InputError("the network's training diverged; lower its learning rate")
+
+    def _classification(self, data: Recordings, crops: Crops) -> Classification:
+        assert self.loss is not None
+        validation = hold_out(crops, self.validation_speakers)
+        people = crops.speakers.unique().to(self.background.like.device)
+        if len(people) < 2:
+            raise InputError("a network needs a background of at least 2 speakers")
         with torch.no_grad():
-            size = self.embedder(first.values[:1], first.lengths[:1]).shape[1]
+            size = self.transform(self.read(data[0]).select(torch.arange(1))).values.shape[2]
         criterion = self.loss(size=size, classes=len(people)).to(self.background.like)
-        driver(Classification(self.embedder, criterion, people, crops, self.learning_rate), data)
+        return Classification(
+            self.embedder, criterion, people, crops, validation, self.learning_rate, self.weight_decay
+        )
 
     def transform(self, stream: Stream) -> Stream:
-        return stream.as_vectors(self.embedder(stream.values.to(self.background.like), stream.lengths))
+        if "inputs" not in self.background:
+            raise InputError("the network is not trained yet: fit the background first")
+        return stream.as_vectors(embed(self.embedder, stream.values.to(self.background.like), stream.lengths))
 
     def _load_from_state_dict(self, state_dict: Mapping[str, Tensor], prefix: str, *args: Any) -> None:  # type: ignore[override]
         if f"{prefix}background.inputs" in state_dict:

@@ -1,6 +1,7 @@
 """Stages as Lightning modules. The algorithms are the stages' own."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -26,10 +27,16 @@ class _Plotting(LightningModule):
         super().__init__()
         self.title = title
 
+    @property
+    def watched(self) -> bool:
+        """Whether anything may read the Trainer's metrics."""
+        return True
+
     def plot(self, values: dict[str, Any], step: int) -> None:
         """Show values to the callbacks and the loggers. `self.log` alone would add a chart of the epoch."""
         named = {f"{self.title}/{name}": float(value) for name, value in values.items()}
-        self.log_dict(named, logger=False, batch_size=1)
+        if self.watched:
+            self.log_dict(named, logger=False, batch_size=1)
         for logger in self.loggers if named and self.trainer.is_global_zero else ():
             logger.log_metrics(named, step)
             logger.save()
@@ -48,6 +55,12 @@ class PassModule(_Plotting):
     @property
     def finished(self) -> bool:
         return self.stage.done or (self.limit is not None and self.passes_grown >= self.limit)
+
+    @functools.cached_property
+    def watched(self) -> bool:
+        """spkrec's own callbacks read no metrics, and logging them would cost more than a small pass."""
+        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
+        return any(not type(callback).__module__.startswith("spkrec.") for callback in callbacks)
 
     def configure_optimizers(self) -> None:
         """Lightning then supplies one that does nothing."""
@@ -131,10 +144,18 @@ class GradientModule(_Plotting):
 class CropsData(LightningDataModule):
     def __init__(self, crops: Crops, ranks: Ranks) -> None:
         super().__init__()
-        self.crops, self.ranks = crops, ranks
+        self.crops, self.ranks, self.first_epoch = crops, ranks, 0
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        return self.crops.loader(self.ranks.rank, self.ranks.count)
+        return self.crops.loader(self.ranks.rank, self.ranks.count, self.first_epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Workers read ahead before Lightning sets the epoch, so a resumed run must be told it earlier."""
+        assert self.trainer is not None
+        return {"epoch": self.trainer.fit_loop.epoch_progress.current.processed}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.first_epoch = state_dict["epoch"]
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         return batch.to(device)
