@@ -18,6 +18,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 seed: 0
+remove_offset: true  # takes each waveform's mean off it; a given background keeps its own way
 streams: {}  # more front ends by name, beside `features`, which is the stream "audio"
 steps: {}  # by name; they change the streams, in this order, before the model reads them
 background: null  # a run's folder, a model file or `shipped`, whose trained parts are used as they are

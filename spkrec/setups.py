@@ -31,6 +31,7 @@ def system_spec(config: dict[str, Any]) -> dict[str, Any]:
         "model": model,
         "channel": config["channel"],
         "augment": config["augment"],
+        "remove_offset": config["remove_offset"],
         # Models read the rates of their gates from there, by interpolation.
         "decision": {key: value for key, value in config["decision"].items() if not key.endswith("_gate")},
     }

@@ -71,7 +71,7 @@ def enroll(
 
 def _has_setup(system: System, wanted: System) -> bool:
     """Whether it is built like `wanted`, thresholds aside, and on its background if that has one."""
-    wanted.remove_offset = system.remove_offset  # no config sets it, and format 1 files lack it
+    wanted.remove_offset = system.remove_offset  # format 1 files keep the offset
     return same_setup(system, wanted) and all(
         tensor_digest(own.learnt()) == tensor_digest(other.learnt())
         for own, other in zip(system.parts(), wanted.parts(), strict=True)

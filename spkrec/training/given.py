@@ -48,7 +48,8 @@ def set_up(config: dict[str, Any], overrides: Sequence[str] | None, experiment: 
     if bare:
         config = _with_set_up_of(given.system, config, {override.partition("=")[0] for override in typed})
         settings, system = prepare(config, build)  # a model file must not choose what is imported
-    system.remove_offset = given.system.remove_offset  # no config sets it, and format 1 files lack it
+    if not any(override.startswith("remove_offset=") for override in typed):
+        system.remove_offset = given.system.remove_offset
     return SetUp(config, settings, system, given)
 
 

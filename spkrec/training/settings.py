@@ -58,6 +58,7 @@ Section = dict[str, Any]
 
 class Settings(msgspec.Struct):
     seed: Natural
+    remove_offset: bool
     data: Data
     normalization: Normalization
     features: Section
