@@ -12,7 +12,7 @@ from spkrec.batch import Batch
 from spkrec.functional import TotalVariability
 from spkrec.models import PLDA
 
-ITERATIONS = 10  # both libraries' default
+ITERATIONS = 10  # both libraries' default; spkrec stops sooner once it has converged
 TAKES = 10  # of each speaker, on average
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from spkrec.functional.padding import chunks
 from spkrec.functional.scatter import ClassSums, discriminants, shrink
 
+CONVERGED = 1e-5  # a step's change in the speakers' covariance, relative to the vectors' own
 SPARSE = 32  # below one pair in this many, scoring pair by pair beats a matrix product
 
 
@@ -19,7 +20,7 @@ class Covariances:
 
 
 def train_plda(sums: ClassSums, iterations: int = 10, shrinkage: float | None = None) -> Covariances:
-    """EM from the moments of the classes. With `shrinkage` 0 it tends to the maximum likelihood.
+    """At most `iterations` of EM, from the classes' moments. With `shrinkage` 0 it maximises the likelihood.
 
     Otherwise the scatter within classes is shrunk before EM, and the speakers' covariance after it.
     """
@@ -37,7 +38,11 @@ def train_plda(sums: ClassSums, iterations: int = 10, shrinkage: float | None = 
         loadings = torch.linalg.solve(moments, products)
         # Estimating the factors' prior as well, and folding it in, makes EM converge far faster.
         prior = (factors.T @ factors + variances.sum(0).diag()) / len(counts)
-        between, within = loadings.T @ prior @ loadings, (scatter - loadings.T @ products) / total
+        updated = loadings.T @ prior @ loadings
+        change = axes.T @ (updated - between) @ axes / (1 + ratios).outer(1 + ratios).sqrt()
+        between, within = updated, (scatter - loadings.T @ products) / total
+        if change.abs().max() < CONVERGED:
+            break
     return Covariances(shrink(between, sums.classes, shrinkage), within)
 
 

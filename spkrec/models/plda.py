@@ -20,7 +20,7 @@ class PLDA(Model):
     A recording is its mean frame, which for a vector is the vector.
     """
 
-    iterations: Count = 10  # of EM, on the sums that one pass gathers
+    iterations: Count = 10  # of EM at most, on the sums that one pass gathers
     shrinkage: Share | None = None  # of both covariances; None takes more the smaller the background is
 
     def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:

@@ -27,6 +27,10 @@ class Rows:
     stream: str
     pooled: bool = False
 
+    def count(self, batch: Batch) -> int:
+        lengths = batch.streams[self.stream].lengths
+        return int((lengths > 0).sum() if self.pooled else lengths.sum())
+
     def __call__(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Float64 vectors (N, E) and their labels (N,). A recording without frames gives none."""
         frames, lengths, _ = batch.streams[self.stream]
@@ -112,26 +116,22 @@ class Scatter(NamedTuple):
 
 def gather_scatter(data: Recordings, rows: Rows, driver: Driver, user: str) -> Scatter:
     """The sums of each label's vectors. `user` is named in refusals."""
-    count = 0
-    for batch in data:
-        vectors, _ = rows(batch)
-        if not vectors.isfinite().all():
-            raise InputError(f"{user} was given vectors that hold NaN or infinite values")
-        count += len(vectors)
+    count, like = sum(map(rows.count, data)), data[0].streams[rows.stream].values
     if count < 2:
         raise InputError(f"{user} needs at least two background recordings to learn from")
     basis = None
-    if vectors.shape[1] > MAX_DIMENSIONS:
-        shape, generator = (
-            (vectors.shape[1], min(MAX_DIMENSIONS, count - 1)),
-            torch.Generator().manual_seed(0),
-        )
-        search = SubspaceIteration(rows, torch.randn(shape, generator=generator).to(vectors))
+    if like.shape[2] > MAX_DIMENSIONS:
+        generator = torch.Generator().manual_seed(0)
+        start = torch.randn(like.shape[2], min(MAX_DIMENSIONS, count - 1), generator=generator)
+        search = SubspaceIteration(rows, start.to(like.device, torch.float64))
         driver(search, data)
         basis = search.basis
     summing = Summing(rows, count_labels(data), basis)
     driver(summing, data)
-    return Scatter(ClassSums(**summing.sums), basis)
+    sums = ClassSums(**summing.sums)
+    if not sums.squares.isfinite().all():
+        raise InputError(f"{user} was given vectors that hold NaN or infinite values")
+    return Scatter(sums, basis)
 
 
 def require_speakers(sums: ClassSums, user: str) -> None:
