@@ -18,7 +18,10 @@ from harness import HEADER
 
 # A case takes a device and yields its races, smallest first.
 CASES = front_ends.CASES | algorithms.CASES | speaker_models.CASES | vectors.CASES | commands.CASES
-PACKAGES = "torch torchaudio numba scikit-learn faiss-cpu hmmlearn librosa diffsptk opencv-python-headless"
+PACKAGES = (
+    "torch torchaudio numba scikit-learn faiss-cpu hmmlearn librosa diffsptk "
+    "opencv-python-headless speechbrain"
+)
 
 
 def main() -> int:
@@ -29,6 +32,7 @@ def main() -> int:
     if unknown := set(arguments.cases) - CASES.keys():
         parser.error(f"no case is called {min(unknown)}; choose from {', '.join(CASES)}")
     warnings.simplefilter("ignore")  # peers that are held to a number of iterations say so every time
+    torch.backends.cuda.matmul.allow_tf32 = False  # importing SpeechBrain turns it on, for every case
 
     hardware = f"{platform.machine()} ({torch.backends.cpu.get_cpu_capability()}), {os.cpu_count()} cores"
     settings = [("cpu", "auto")]
