@@ -7,3 +7,4 @@ radius: 5
 subpixel: true
 remove_head: true
 stiffness: 3.0
+shape: false  # appends how the region looks

@@ -12,7 +12,12 @@ weight_relevance: 0.2
 passes: 2
 video_stream: motion
 video_states: 32
+video_tables: shared  # by all passwords, or own
 sync_values: 33
+energy_stream: energy
+noisy_twin: false  # a second model for noisy tests; it needs the energy stream and augment.snr_db
+noisy_video_weight: 1.0  # how many times more own tables count when the sound drowns
+cosine_weight: 0.0
 transition_weight: 1.0
 voice_discount: 0.0  # times the speaker score above voice_cap, taken off the score
 voice_cap: 2.0

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 import torch
 from torch import Tensor
+from torchaudio.functional import create_dct
 
 from spkrec.batch import Stream
 from spkrec.component import Component, Positive
@@ -23,6 +24,8 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 UNIT_HEIGHT = 288  # pixels
 UNIT_SECONDS = 0.04
+SHAPE_MARGIN = 0.125  # of the region's size, added on each side to take in the jaw
+SHAPE_SECONDS = 0.2  # what changes more slowly than this is the face, its expression or the light
 
 
 class Motion(Component):
@@ -43,6 +46,7 @@ class Motion(Component):
     subpixel: bool = True
     remove_head: bool = True  # takes out the shift, turn and zoom that the blocks share
     stiffness: Positive = 3.0  # holds sub-pixel blocks without texture to the motion of the whole region
+    shape: bool = False  # appends 32 values for how the region looks, beside how it moves
 
     def setup(self) -> None:
         if self.mouth_centre is not None and self.region != "mouth":
@@ -52,7 +56,7 @@ class Motion(Component):
 
     def missing(self) -> Stream:
         """What stands for a recording without video."""
-        values = torch.zeros(1, 1, 2 * ROWS * COLUMNS)
+        values = torch.zeros(1, 1, (3 if self.shape else 2) * ROWS * COLUMNS)
         return Stream(values, torch.zeros(1, dtype=torch.long), torch.zeros(1, 1))
 
     def blocks(self, images: Tensor) -> tuple[Tensor, tuple[int, int]]:
@@ -68,7 +72,7 @@ class Motion(Component):
         return origins.long()[:, None] + block_grid(ROWS, COLUMNS, size, images.device), size
 
     def forward(self, images: Tensor, times: Tensor) -> Stream:
-        """Grey uint8 images (T, H, W) at rising times (T,) -> a stream (1, T - 1, 64)."""
+        """Grey uint8 images (T, H, W) at rising times (T,) -> a stream (1, T - 1, 64), or 96 with `shape`."""
         if images.ndim != 3 or images.dtype != torch.uint8 or times.shape != images.shape[:1]:
             found = f"{images.dtype} {tuple(images.shape)} and {tuple(times.shape)}"
             raise ValueError(f"expected uint8 images (T, H, W) and times (T,), got {found}")
@@ -88,4 +92,34 @@ class Motion(Component):
             moves = without_rigid_motion(moves, corners[0])
         values = moves.flatten(1) * (UNIT_SECONDS / zoom / times.diff()).float()[:, None]
         middles = ((times[:-1] + times[1:]) / 2).float()
+        if self.shape:
+            looks = _looks(images, corners[:, 0], (ROWS * size[0], COLUMNS * size[1]))
+            values = torch.cat([values, _passing((looks[:-1] + looks[1:]) / 2, middles)], 1)
         return Stream(values[None], torch.tensor([len(values)], device=values.device), middles[None])
+
+
+def _looks(images: Tensor, origins: Tensor, size: tuple[int, int]) -> Tensor:
+    """(T, 32): the lowest cosine terms of the regions of `size` pixels at origins (T, 2).
+
+    Only the terms that are even from left to right are taken: lips are, and light from one side is not.
+    """
+
+    def span(axis: int) -> Tensor:
+        margin = round(SHAPE_MARGIN * size[axis])
+        steps = torch.arange(-margin, size[axis] + margin, device=images.device)
+        return (origins[:, axis, None] + steps).clamp(0, images.shape[1 + axis] - 1)
+
+    ys, xs = span(0), span(1)
+    numbers = torch.arange(len(images), device=images.device)
+    regions = images[numbers[:, None, None], ys[:, :, None], xs[:, None]].float()
+    regions = regions - regions.mean((1, 2), keepdim=True)
+    down = create_dct(ROWS, ys.shape[1], "ortho").to(regions)
+    across = create_dct(2 * COLUMNS, xs.shape[1], "ortho").to(regions)[:, ::2]
+    return (down.T @ regions @ across).flatten(1) / regions[0].numel() ** 0.5
+
+
+def _passing(values: Tensor, times: Tensor) -> Tensor:
+    """Values (T, D) at times (T,), less their running mean."""
+    values = values - values[0]  # so that a frozen image gives zeros, and not rounding errors
+    nearness = (-((times[:, None] - times) / SHAPE_SECONDS).square() / 2).softmax(1)
+    return values - nearness @ values

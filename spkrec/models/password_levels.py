@@ -8,6 +8,7 @@ Both are stored as changes to the UBM, so that they follow it into a new environ
     weights        (..., N)     their re-estimated weights
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -21,7 +22,10 @@ from spkrec.functional.adaptation import LinearTransform, liamap, map_adapt
 from spkrec.functional.decoding import equal_segments, path_arcs
 from spkrec.functional.mixture import Mixture, Statistics, gather_statistics
 from spkrec.functional.padding import take_frames
+from spkrec.models.base import count_labels
 from spkrec.models.stages import Stage
+
+SUPERVECTOR_RELEVANCE = 1.0
 
 Level = dict[str, Tensor]
 Adaptation = Literal["liamap", "map"]
@@ -57,6 +61,12 @@ def adapt(
     return {"scale": transform.scale, "shift": transform.shift}
 
 
+def supervectors(ubm: Mixture, statistics: Statistics) -> Tensor:
+    """(..., K * D) of length 1: the direction in which the frames pull the UBM's means."""
+    offsets = map_adapt(ubm, statistics, SUPERVECTOR_RELEVANCE).means - ubm.means
+    return F.normalize((offsets * ubm.variances.rsqrt()).flatten(-2), dim=-1)
+
+
 def state_durations(paths: Tensor, states: int) -> Tensor:
     """(B, states): how many frames of paths (B, T) each state has."""
     return F.one_hot(paths + 1, states + 1).sum(1)[:, 1:]
@@ -72,6 +82,21 @@ def state_segments(frames: Tensor, paths: Tensor, states: int) -> tuple[Tensor, 
 
 def relabelled(data: Recordings, labels: Tensor) -> Recordings:
     return Mapped(data, lambda batch: replace(batch, labels=labels[batch.labels]))
+
+
+def only_takes(data: Recordings, wanted: Callable[[Batch], Tensor]) -> Recordings:
+    """The recordings that `wanted` marks (B,), in batches of which none is empty."""
+    chosen = [(number, wanted(batch).nonzero()[:, 0]) for number, batch in enumerate(data)]
+    kept = [(number, rows) for number, rows in chosen if len(rows)]
+    return Mapped(kept, lambda item: data[item[0]].select(item[1])).kept_if_small()
+
+
+def some_labels(data: Recordings, most: int) -> Recordings:
+    """The recordings of at most `most` labels, evenly spaced and counted from 0 again."""
+    count = count_labels(data)
+    step = math.ceil(count / most)
+    kept = only_takes(data, lambda batch: batch.labels % step == 0)
+    return relabelled(kept, torch.arange(count, device=data[0].labels.device) // step)
 
 
 def whole_entries(data: Recordings, count: int, size: int) -> list[Batch]:

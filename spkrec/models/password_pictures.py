@@ -1,6 +1,9 @@
 """Figures that show a password model at work on one take."""
 
+from collections.abc import Mapping
+
 import torch
+import torch.nn.functional as F
 from matplotlib.figure import Figure
 from torch import Tensor
 from torchaudio.functional import resample
@@ -13,14 +16,55 @@ from spkrec.models.video_states import has_motion
 
 RATE, WINDOW, HOP = 8000, 256, 40  # of the spectrogram
 MOVES = ("stay", "next", "skip")
+RATIO = "log p(video state | HMM state) / p(video state)"
 
 
-def password_figures(password: Password, example: Example, entry: int) -> dict[str, Figure]:
-    """The alignment, motion and tables of one take under `entry`."""
-    figures = {"alignment": _alignment(password, example, entry), "tables": _tables(password.tables().cpu())}
-    if has_motion(example.batch, password.video_stream).all():
-        figures["motion"] = _motion(example.batch.streams[password.video_stream].to(torch.device("cpu")))
+def password_figures(password: Password, examples: Mapping[str, Example], entry: int) -> dict[str, Figure]:
+    """The genuine take's alignment, motion and tables under `entry`, and its path beside a dubbed one's."""
+    genuine, own = examples["genuine"], "video_ratios" in password.enrolled
+    tables = (
+        _ratios(password.enrolled["video_ratios"][entry].cpu()) if own else _tables(password.tables().cpu())
+    )
+    figures = {"alignment": _alignment(password, genuine, entry), "tables": tables}
+    if has_motion(genuine.batch, password.video_stream).all():
+        figures["motion"] = _motion(genuine.batch.streams[password.video_stream].to(torch.device("cpu")))
+    if own and "dubbed" in examples:
+        figures["paths"] = _paths(password, {kind: examples[kind] for kind in ("genuine", "dubbed")}, entry)
     return figures
+
+
+def _paths(password: Password, examples: Mapping[str, Example], entry: int) -> Figure:
+    """Each take's best path, over what the entry's tables add for each state at each frame."""
+    figure = Figure((10, 4), layout="constrained")
+    panels = figure.subplots(1, len(examples), sharey=True)
+    ratios = F.pad(password.enrolled["video_ratios"][entry], (0, 0, 1, 0))
+    for axes, (kind, example) in zip(panels, examples.items(), strict=True):
+        batch = example.batch
+        times = password.read(batch).times[0].cpu()
+        alignment = password.align(batch, batch.labels.new_tensor([[0, entry]]))
+        path, evidence = alignment.paths[0].cpu(), ratios[password.conditions(batch)[0]].T.cpu()
+        mesh = axes.pcolormesh(
+            times.numpy(), range(1, password.states + 1), evidence.numpy(), cmap="RdBu", vmin=-3, vmax=3
+        )
+        axes.step(times[path >= 0], path[path >= 0] + 1, where="mid", color="black")
+        axes.set(title=f"{kind}: table_score {alignment.gains[0] / len(times):.2f}", xlabel="seconds")
+    panels[0].set_ylabel("HMM state")
+    panels[0].locator_params("y", integer=True)
+    figure.colorbar(mesh, ax=panels, label=RATIO)
+    return figure
+
+
+def _ratios(ratios: Tensor) -> Figure:
+    figure = Figure((9, 4), layout="constrained")
+    axes, order = figure.subplots(), ratios.argmax(1).argsort(stable=True)
+    extent = (0.5, len(ratios) + 0.5, 0.5, ratios.shape[1] + 0.5)
+    image = axes.imshow(
+        ratios[order].T.numpy(), "RdBu", aspect="auto", vmin=-3, vmax=3, origin="lower", extent=extent
+    )
+    axes.set(xlabel="video states, in the order in which they are expected", ylabel="HMM state")
+    axes.locator_params(integer=True)
+    figure.colorbar(image, label=RATIO)
+    return figure
 
 
 def _alignment(password: Password, example: Example, entry: int) -> Figure:
@@ -29,7 +73,7 @@ def _alignment(password: Password, example: Example, entry: int) -> Figure:
     power = spectra.abs().square()
     decibels = 10 * (power / power.max() + 1e-7).log10().numpy()
     times = password.read(batch).times[0].cpu()
-    path = password.align(batch, batch.labels.new_tensor([[0, entry]]))[1][0].cpu()
+    path = password.align(batch, batch.labels.new_tensor([[0, entry]])).paths[0].cpu()
     conditions = password.conditions(batch)[0].cpu()
 
     figure = Figure((9, 5.5), layout="constrained")
@@ -60,7 +104,7 @@ def _alignment(password: Password, example: Example, entry: int) -> Figure:
 
 
 def _motion(stream: Stream) -> Figure:
-    values, times = stream.values[0], stream.times[0]
+    values, times = stream.values[0, :, : 2 * ROWS * COLUMNS], stream.times[0]
     peak, moves = int(opening(values).argmax()), values.view(-1, ROWS, COLUMNS, 2)
     limit = max(float(moves.abs().max()), 1e-3)
 

@@ -1,45 +1,58 @@
+import functools
+import zlib
+
 import av
 import numpy as np
 import pytest
 import torch
+from password_systems import SEED
 
 from spkrec.batch import Batch, Stream
+from spkrec.data import Channel
 from spkrec.data.audio import read_audio
 from spkrec.data.synthetic.corpus import load_synthetic
 from spkrec.data.video import read_video
-from spkrec.features import MFCC, Motion
+from spkrec.features import LPC, MFCC, Motion
 
 
 @pytest.fixture(scope="session")
 def talking_faces(tmp_path_factory):
     folder = tmp_path_factory.mktemp("faces")
     return load_synthetic(
-        folder, seed=0, speakers=2, background_speakers=3, takes=4, seconds=1.2, phrases=3, video=True
+        folder, seed=SEED, speakers=2, background_speakers=3, takes=4, seconds=1.2, phrases=3, video=True
     )
 
 
 @pytest.fixture(scope="session")
 def as_batch():
-    """Recordings -> one batch with audio and motion, labelled in the order of their entries."""
-    audio, motion, seen = MFCC(order=13, energy=True, trim_ends_only=True), Motion(), {}
+    """Recordings -> one batch of audio, energy and motion with shape, labelled in their entries' order."""
+    audio, motion = MFCC(order=13, energy=True, trim_ends_only=True), Motion(shape=True)
+    energy = LPC(order=1, hop_seconds=0.02, energy=True, silence_db=None)
+    watch = functools.cache(lambda recording: motion(*read_video(recording)))
+    hear = functools.cache(lambda recording: read_audio(recording, 16000))
 
-    def streams(recording):
-        if recording not in seen:
-            waveform = read_audio(recording, 16000)
-            sound = audio.stream(waveform[None], torch.tensor([len(waveform)]))
-            seen[recording] = sound, motion(*read_video(recording))
-        return seen[recording]
+    def streams(recording, snr_db):
+        waveform = Channel(snr_db=snr_db)(hear(recording), 16000, seed=zlib.crc32(recording.name.encode()))[
+            None
+        ]
+        length = torch.tensor([waveform.shape[1]])
+        return audio.stream(waveform, length), energy.stream(waveform, length), watch(recording)
 
-    def make(recordings):
+    def make(recordings, snr_db=None):
         entries = sorted({recording.entry for recording in recordings})
-        sounds, motions = zip(*map(streams, recordings), strict=True)
+        columns = zip(*(streams(recording, snr_db) for recording in recordings), strict=True)
         return Batch(
-            {"audio": Stream.concatenate(sounds), "motion": Stream.concatenate(motions)},
+            dict(zip(("audio", "energy", "motion"), map(Stream.concatenate, columns), strict=True)),
             torch.tensor([entries.index(recording.entry) for recording in recordings]),
             torch.tensor([int.from_bytes(recording.speaker[-4:].encode()) for recording in recordings]),
         )
 
     return make
+
+
+@pytest.fixture(scope="session")
+def splits(talking_faces, as_batch):
+    return [as_batch(talking_faces.split(name)) for name in ("background", "enroll", "test")]
 
 
 @pytest.fixture

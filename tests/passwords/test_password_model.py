@@ -5,10 +5,12 @@ from dataclasses import replace
 import pytest
 import torch
 import torch.nn.functional as F
+from password_systems import OWN, RICH, SEED, assert_same, own_claims, trained, without_video
 
 from spkrec.batch import Batch, Stream
 from spkrec.component import build
 from spkrec.data.audio import read_audio
+from spkrec.data.synthetic import load_synthetic
 from spkrec.data.variants import video_variants
 from spkrec.data.video import read_video
 from spkrec.errors import InputError
@@ -19,21 +21,6 @@ from spkrec.models.password_levels import mixtures_of, rows_of, transition_table
 from spkrec.models.synchrony import STILL
 from spkrec.models.video_states import spanning_pairs
 from spkrec.reporting.pictures import as_picture
-
-SMALL = {"components": 16, "iterations": 4, "states": 8, "gaussians": 4, "video_states": 4}
-RICH = {"adaptation": "map", "state_relevance": 1.0, "up_to": "synchrony"}
-
-
-@pytest.fixture(scope="module")
-def splits(talking_faces, as_batch):
-    return [as_batch(talking_faces.split(name)) for name in ("background", "enroll", "test")]
-
-
-def trained(background, enrolment, **settings):
-    model = Password(**SMALL | settings)
-    model.fit_background([background])
-    model.enroll([enrolment])
-    return model
 
 
 @pytest.fixture(scope="module")
@@ -46,24 +33,21 @@ def rich(splits):
     return trained(*splits[:2], **RICH)
 
 
-@pytest.fixture(params=["compact", "rich"])
+@pytest.fixture(scope="module")
+def own(splits):
+    return trained(*splits[:2], **OWN, noisy_twin=True)
+
+
+@pytest.fixture(scope="module")
+def long_phrases(tmp_path_factory):
+    """Two short phrases may chance to move the lips alike; long ones do not."""
+    sizes = {"speakers": 2, "background_speakers": 1, "takes": 4, "phrases": 2, "seconds": 3.0}
+    return load_synthetic(tmp_path_factory.mktemp("long"), seed=SEED, video=True, **sizes)
+
+
+@pytest.fixture(params=["compact", "rich", "own"])
 def model(request):
     return copy.deepcopy(request.getfixturevalue(request.param))
-
-
-def without_video(batch):
-    motion = Stream.concatenate([Motion().missing()] * len(batch))
-    return replace(batch, streams=batch.streams | {"motion": motion})
-
-
-def own_claims(batch):
-    return torch.stack([torch.arange(len(batch)), batch.labels], 1)
-
-
-def assert_same(first, second):
-    torch.testing.assert_close(
-        [first.value, first.parts], [second.value, second.parts], atol=2e-4, rtol=1e-4, equal_nan=True
-    )
 
 
 def test_it_names_speaker_and_password(model, splits):
@@ -158,7 +142,7 @@ def test_scores_do_not_depend_on_batches(model, splits, monkeypatch):
         whole.map(lambda x: x[3, [4, 1]]),
     )
     assert model(test, torch.zeros(0, 2, dtype=torch.long)).value.shape == (0,)
-    monkeypatch.setattr("spkrec.models.password.GROUP_NUMBERS", 4 * 8 * 16 * 14)
+    monkeypatch.setattr("spkrec.models.password_training.GROUP_NUMBERS", 4 * 8 * 16 * 14)
     model.keep(torch.zeros(0, dtype=torch.long))
     model.enroll([enrolment.select(rows) for rows in torch.randperm(len(enrolment)).split(5)])
     assert_same(model(test), whole)
@@ -190,11 +174,11 @@ def test_a_new_environment_moves_only_the_ubm(model, splits):
         )
 
     background, test = coloured(splits[0]), coloured(splits[2])
-    before, fit = copy.deepcopy(model.state_dict()), model.align(test, own_claims(test))[0].sum()
+    before, fit = copy.deepcopy(model.state_dict()), model.align(test, own_claims(test)).totals.sum()
     model.adapt_environment([background])
     changed = [name for name, tensor in model.state_dict().items() if not torch.equal(tensor, before[name])]
-    assert changed == ["background.means"]
-    assert model.align(test, own_claims(test))[0].sum() > fit
+    assert changed == (["background.means", "twin.background.means"] if model.twin else ["background.means"])
+    assert model.align(test, own_claims(test)).totals.sum() > fit
 
 
 def test_takes_too_short_for_a_path(model, splits):
@@ -204,7 +188,9 @@ def test_takes_too_short_for_a_path(model, splits):
         assert (scores.valid == possible).all()
         assert not scores.value.isnan().any()
     with pytest.raises(InputError, match="too short for 8 states"):
-        model.enroll([enrolment.map(lambda stream: stream.head(4))])
+        model.enroll(
+            [replace(enrolment, streams=enrolment.streams | {"audio": enrolment.streams["audio"].head(4)})]
+        )
     assert model.size == 6
 
 
@@ -227,19 +213,28 @@ def test_entries_with_and_without_video_share_a_model(splits):
     assert sync[:, 6:].diagonal().mean() > 0.4
 
 
-def test_synchrony_tells_genuine_from_dubbed_shifted_and_frozen(rich, splits, talking_faces, as_batch):
-    def sync(kind):
-        batch = as_batch(video_variants(talking_faces.split("test"), [kind]))
-        return rich(batch, own_claims(batch)).parts["sync_score"]
+@pytest.mark.parametrize("settings", [RICH, OWN], ids=["shared tables", "own tables"])
+def test_synchrony_tells_genuine_from_dubbed_shifted_and_frozen(settings, long_phrases, as_batch):
+    background, enrolment, test = (
+        as_batch(long_phrases.split(name)) for name in ("background", "enroll", "test")
+    )
+    model = trained(background, enrolment, **settings)
 
-    genuine = rich(splits[2], own_claims(splits[2])).parts["sync_score"]
-    # A dubbing's donor follows from the files' bytes, which change with FFmpeg; some donors are much alike.
-    assert genuine.mean() > sync("dubbed").mean() + 0.15
-    assert genuine.min() > sync("shifted").max()
-    assert (sync("frozen") == STILL).all()
+    def parts(kind):
+        batch = as_batch(video_variants(long_phrases.split("test"), [kind]))
+        return model(batch, own_claims(batch)).parts
+
+    genuine, dubbed = model(test, own_claims(test)).parts, parts("dubbed")
+    assert genuine["sync_score"].min() > dubbed["sync_score"].max()
+    assert genuine["sync_score"].min() > parts("shifted")["sync_score"].max()
+    assert (parts("frozen")["sync_score"] == STILL).all()
+    if settings is OWN:
+        assert genuine["table_score"].min() > dubbed["table_score"].max()
+    else:
+        assert genuine["table_score"].isnan().all()
 
 
-def test_a_noisy_photograph_in_a_moving_hand_is_still(rich, splits, talking_faces):
+def test_a_noisy_photograph_in_a_moving_hand_is_still(rich, own, splits, talking_faces):
     motions = []
     for take in talking_faces.split("test"):
         images, times = read_video(take)
@@ -250,9 +245,10 @@ def test_a_noisy_photograph_in_a_moving_hand_is_still(rich, splits, talking_face
         photo = F.grid_sample(photo, F.affine_grid(maps, photo.shape, False), "bicubic", "border", False)[
             :, 0
         ]
-        motions.append(Motion()((photo + 2 * torch.randn_like(photo)).clamp(0, 255).byte(), times))
+        motions.append(Motion(shape=True)((photo + 2 * torch.randn_like(photo)).clamp(0, 255).byte(), times))
     batch = replace(splits[2], streams=splits[2].streams | {"motion": Stream.concatenate(motions)})
     assert (rich(batch).parts["sync_score"] == STILL).all()
+    assert (own(batch).parts["sync_score"] == STILL).all()
 
 
 def test_figures(compact, splits, talking_faces):
@@ -268,3 +264,17 @@ def test_figures(compact, splits, talking_faces):
     assert (drawn[0], drawn[-1]) == (1, 8)
     assert all(as_picture(figure).width > 500 for figure in figures.values())
     assert set(pictures(without_video(splits[2]))) == {"alignment", "tables"}
+
+
+def test_a_genuine_and_a_dubbed_path_are_drawn_side_by_side(own, talking_faces, as_batch):
+    tests = talking_faces.split("test")
+    takes = {"genuine": tests[0], "dubbed": video_variants(tests, ["dubbed"])[0]}
+    examples = {
+        kind: Example(kind, as_batch([take]), read_audio(take, 16000), 16000) for kind, take in takes.items()
+    }
+    figures = own.pictures(examples, 0)
+    assert set(figures) == {"alignment", "motion", "tables", "paths"}
+    assert all(as_picture(figure).width > 500 for figure in figures.values())
+    for axes, (kind, example) in zip(figures["paths"].axes, examples.items(), strict=False):
+        assert axes.get_title() == f"{kind}: table_score {own(example.batch).parts['table_score'][0, 0]:.2f}"
+        assert axes.lines[0].get_ydata()[[0, -1]].tolist() == [1, 8]
