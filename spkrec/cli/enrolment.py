@@ -47,16 +47,7 @@ def enroll(
             recognizer = Recognizer.from_run(run) if run else Recognizer(experiment or default, pooled=pooled)
         else:
             recognizer = Recognizer.load(model_file)
-            asked = (
-                Recognizer.from_run(run)
-                if run
-                else Recognizer(experiment, pooled=True)
-                if experiment
-                else None
-            )
-            if (asked and not _has_setup(recognizer.system, asked.system)) or (
-                pooled and recognizer.system.decision.checked
-            ):
+            if not _is_as_asked(recognizer, experiment, run, pooled):
                 raise InputError(
                     f"{model_file} has another set-up or background; "
                     "leave out --from, --experiment and --pooled, or enrol into a new file"
@@ -67,6 +58,16 @@ def enroll(
         recognizer.save(model_file)
     _print_state(model_file, recognizer)
     return 0
+
+
+def _is_as_asked(recognizer: Recognizer, experiment: str | None, run: Path | None, pooled: bool) -> bool:
+    """Whether an existing file agrees with the options that would have set up a new one."""
+    system = recognizer.system
+    if pooled and system.learns and not recognizer.gallery.background.pooled:
+        return False
+    if run:
+        return _has_setup(system, Recognizer.from_run(run).system)
+    return not experiment or _has_setup(system, Recognizer(experiment, pooled=True).system)
 
 
 def _has_setup(system: System, wanted: System) -> bool:
@@ -91,7 +92,7 @@ def remove(model_file: Path, speaker: str, phrase: str | None, device: str | Non
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" + "s" * (number != 1)
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _print_state(model_file: Path, recognizer: Recognizer) -> None:

@@ -39,6 +39,10 @@ class Background:
         """Of its settings, tensors and code."""
         return self.system.fingerprint()
 
+    def was_trained_on(self, origin: str) -> bool:
+        """Whether the recording with this digest trained it."""
+        return recording_number(origin) in self.recordings
+
     @classmethod
     def fit(
         cls, system: System, takes: Takes, fitter: Fitter, given: "Background | None" = None
@@ -68,15 +72,24 @@ class Background:
         recordings = base.recordings | {recording_number(take.origin) for take in takes.rows}
         return replace(base, people=people, recordings=recordings)
 
+    def lacks(self, system: System) -> list[str]:
+        """The names of the parts of `system` that learn, and that it has not trained."""
+        trained = {part.name for part in self.system.parts() if part.fit}
+        return [part.name for part in system.parts() if part.fit and part.name not in trained]
+
+    def has_thresholds_for(self, system: System) -> bool:
+        """Whether `system` scores as it does, and would find its thresholds in the same way."""
+        return same_setup(self.system, system) and self.system.decision.holds_for(system.decision)
+
     def lend(self, system: System) -> set[str]:
         """Load its parts into those of `system` that have their names, and return the names.
 
         A part that was trained with other settings is refused. Thresholds pass only to the very same set-up.
         """
         own, shaped = {part.name: part for part in self.system.parts()}, self.system.shaping_settings()
-        wanted, taken = system.shaping_settings(), set()
+        wanted, lacking, taken = system.shaping_settings(), self.lacks(system), set()
         for part in system.parts():
-            if part.name not in own or (part.fit and not own[part.name].fit):
+            if part.name not in own or part.name in lacking:
                 continue
             difference = _first_difference(shaped[part.name], wanted[part.name])
             if difference and part.fit:
@@ -84,11 +97,14 @@ class Background:
             if not difference:
                 part.module.load_state_dict(own[part.name].learnt())
                 taken.add(part.name)
-        same = same_setup(self.system, system)
-        if not same and not any(part.fit for part in system.parts() if part.name in taken):
-            raise InputError(f"the given background is of another set-up: {describe(self.system)}")
-        if same:
-            system.decision.given.load_state_dict(self.system.decision.given.state_dict())
+        useful = any(part.fit for part in system.parts() if part.name in taken)
+        if not (useful or same_setup(self.system, system)):
+            raise InputError(
+                f"the given background is of another set-up: {describe(self.system)}; "
+                "a command that sets any part of a set-up must name all of it, as that run's command did"
+            )
+        if self.has_thresholds_for(system):
+            system.decision.borrow(self.system.decision)
         return taken
 
     def adapted(self, takes: Takes) -> "Background":

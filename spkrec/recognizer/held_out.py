@@ -25,6 +25,7 @@ MAX_TRIALS = 400_000  # in a fold, counting a take once
 MIN_TAKES, MAX_TAKES = 30, 1000  # that pose as impostors in a fold
 GROWTH = 1.25  # a large gallery's thresholds are looked for again when it has grown by this factor
 MAX_CHECKING_TAKES = 200  # that check a threshold which came with the background
+NOT_WANTED = "decision.false_accept is null"
 TOO_FEW_TRIALS = "too few trials were seen for so low a false-accept rate"
 
 
@@ -38,7 +39,7 @@ def with_thresholds(
     system, takes = gallery.system.with_rows(gallery.system.model.rows()), gallery.takes
     decision, people = system.decision, len(gallery.speakers)
     if not (decision.false_accept or decision.calibrate):
-        return replace(gallery, no_threshold="decision.false_accept is null")
+        return replace(gallery, no_threshold=NOT_WANTED)
     recent = gallery.measured >= TAIL_SPEAKERS and people < GROWTH * gallery.measured
     if takes is None or (recent and not dev and decision.threshold() is not None):
         return gallery
@@ -56,7 +57,8 @@ def with_thresholds(
         decision.fit(evidence)
     if gallery.independent and (dev or len(takes.people()) < evidence.impostors):
         decision.inherit()  # this evidence will not be seen again
-    return replace(gallery, system=system, measured=people, no_threshold=shortfall or TOO_FEW_TRIALS)
+    cause = (shortfall or TOO_FEW_TRIALS) if decision.false_accept else NOT_WANTED
+    return replace(gallery, system=system, measured=people, no_threshold=cause)
 
 
 def _own_impostors(gallery: Gallery, takes: Takes) -> torch.Tensor:
@@ -74,16 +76,16 @@ def _own_impostors(gallery: Gallery, takes: Takes) -> torch.Tensor:
     claimed = torch.tensor([numbers[name] for name in person])
     said = _same([take.phrase for take in order], [phrase for _, phrase in gallery.entries])
     usable = (tested != claimed) & said & scores.valid
-    values, couples = (
-        scores.value[usable],
-        (tested.minimum(claimed) * len(people) + tested.maximum(claimed))[usable],
-    )
+    values = scores.value[usable]
+    couples = (tested.minimum(claimed) * len(people) + tested.maximum(claimed))[usable]  # a number for each
     return values[couples != couples[values.argmax()]] if len(values) else values
 
 
 def _from_dev(gallery: Gallery, takes: Takes, dev: Takes) -> Evidence:
     enrolled = {take.origin for take in takes.rows}
-    dev = dev.where(lambda take: take.origin not in enrolled)
+    dev = dev.where(
+        lambda take: take.origin not in enrolled and not gallery.background.was_trained_on(take.origin)
+    )
     return Evidence(score_by_kind(gallery, dev) if dev.rows else {}, len(dev.people()))
 
 

@@ -132,6 +132,20 @@ class Decision(Component):
             )
         self.own.clear()
 
+    def holds_for(self, other: "Decision") -> bool:
+        """Whether the given thresholds mean the same under the other's settings."""
+        shaping = ["piece_seconds", "own_weight", "own_floor", "own_ceiling"]
+        if not self.checked:  # a checked threshold was measured, and owes nothing to the margin
+            shaping.append("margin")
+        return all(getattr(self, name) == getattr(other, name) for name in shaping)
+
+    def borrow(self, lender: "Decision") -> None:
+        """Take its given thresholds, and its calibration unless that has been switched off."""
+        found = lender.given.state_dict()
+        if lender.calibrate and not self.calibrate:
+            found.pop("calibration", None)
+        self.given.load_state_dict(found)
+
     def travel(self) -> None:
         """Prepare the given thresholds for speakers who may have been recorded in any other way."""
         if "score" in self.given and not self.checked:

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
+from torch.utils.data import DataLoader
 
 from spkrec.batch import Recordings
 from spkrec.errors import InputError
@@ -33,6 +34,9 @@ from spkrec.training.settings import Section, Settings, instantiated
 LIGHTNING_LOGS = [logging.getLogger(f"lightning.{package}") for package in ("pytorch", "fabric")]
 OWN_FRAMES, OWN_BATCH, OWN_EPOCHS = 200, 64, 10  # for a user's LightningModule that comes without Crops
 
+OwnBatches = DataLoader | LightningDataModule
+Data = Recordings | Crops | OwnBatches
+
 
 @dataclass
 class LightningDriver:
@@ -46,10 +50,10 @@ class LightningDriver:
     def device(self) -> torch.device:
         return self.devices[self.ranks.rank % len(self.devices)]
 
-    def run(self, title: str, stage: Any, data: Recordings | Crops, resumption: Resumption | None) -> None:
+    def run(self, title: str, stage: Any, data: Data, resumption: Resumption | None) -> None:
         """Train a Stage, a GradientStage or a LightningModule, from its checkpoint if it has one."""
         arguments = stage_arguments(self.settings.trainer, by_gradient=not isinstance(stage, Stage))
-        module, crops = self._module(title, stage, data, arguments)
+        module, batches = self._module(title, stage, data, arguments)
         callbacks = self._callbacks(title, module)
         options = {"enable_checkpointing": any(isinstance(c, Checkpoint) for c in callbacks)}
         with _signals_and_silence(), tempfile.TemporaryDirectory() as scratch, ExitStack() as bars:
@@ -61,12 +65,7 @@ class LightningDriver:
             trainer = self._trainer(module, callbacks, options | arguments)
             if resumption:
                 trainer.callbacks.append(resumption)  # type: ignore[attr-defined]  # last, as checkpoints are
-            trainer.fit(
-                module.train(),
-                datamodule=None if crops is None else CropsData(crops, self.ranks),
-                ckpt_path=saved,
-                weights_only=True,
-            )
+            trainer.fit(module.train(), batches, ckpt_path=saved, weights_only=True)
         module.to(self.device).eval()  # Lightning leaves it on the CPU
         if isinstance(stage, Stage) and not stage.grown:
             raise InputError(
@@ -74,9 +73,9 @@ class LightningDriver:
             )
 
     def _module(
-        self, title: str, stage: Any, data: Recordings | Crops, arguments: Section
-    ) -> tuple[LightningModule, Crops | None]:
-        """Also settles `max_epochs` in the Trainer's `arguments`."""
+        self, title: str, stage: Any, data: Data, arguments: Section
+    ) -> tuple[LightningModule, OwnBatches | None]:
+        """With its batches, unless it loads them itself. Also settles `max_epochs` in `arguments`."""
         optimizer, scheduler = (_maker(spec) for spec in (self.settings.optimizer, self.settings.scheduler))
         if isinstance(stage, Stage):
             limit, arguments["max_epochs"] = arguments.get("max_epochs"), -1
@@ -86,16 +85,29 @@ class LightningDriver:
             return PassModule(title, stage, data, self.ranks, limit), None  # type: ignore[arg-type]
         if isinstance(stage, GradientStage):
             arguments.setdefault("max_epochs", stage.crops.epochs)
-            return GradientModule(title, stage, optimizer, scheduler), stage.crops
+            return GradientModule(title, stage, optimizer, scheduler), CropsData(stage.crops, self.ranks)
         if not isinstance(stage, LightningModule):
             raise InputError(f"{type(stage).__name__} is no Stage, GradientStage or LightningModule")
+        arguments.setdefault("max_epochs", data.epochs if isinstance(data, Crops) else OWN_EPOCHS)
+        if type(stage).train_dataloader is not LightningModule.train_dataloader:
+            return stage, None
+        if isinstance(data, OwnBatches):
+            return stage, data
         if not isinstance(data, Crops):
-            data = Crops(
-                data, next(iter(data[0].streams)), OWN_FRAMES, OWN_BATCH, OWN_EPOCHS, self.settings.seed
-            )
-        arguments.setdefault("max_epochs", data.epochs)
-        has_own_data = type(stage).train_dataloader is not LightningModule.train_dataloader
-        return stage, None if has_own_data else data
+            stream = next(iter(data[0].streams))
+            data = Crops(data, stream, OWN_FRAMES, OWN_BATCH, OWN_EPOCHS, self.settings.seed)
+        return stage, CropsData(data, self.ranks)
+
+    def idle_monitors(self) -> list[str]:
+        """A note for each callback that monitors no curve so far. Such a one is given to no stage of ours."""
+        points = self.curves.points if self.curves else []
+        drawn = sorted({name for _, values in points for name in values} - {"epoch"})
+        monitors = {name: spec.get("monitor") for name, spec in self.settings.callbacks.items() if spec}
+        return [
+            f"callbacks.{name} monitors {monitor}, which no stage drew; the curves are: {', '.join(drawn)}"
+            for name, monitor in monitors.items()
+            if monitor and not any(curve.startswith(monitor) for curve in drawn)
+        ]
 
     def _callbacks(self, title: str, module: LightningModule) -> list[Callback]:
         """New ones for each stage. One that monitors a curve is given only to the stage that draws it."""

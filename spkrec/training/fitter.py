@@ -1,11 +1,14 @@
 """A run's way of fitting: each part is trained once, in Lightning, and from then on comes from the cache."""
 
 import functools
+import pickle
+import random
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 from hydra.utils import get_object
 
@@ -40,38 +43,48 @@ class RunFitter(Fitter):
     def driver(self) -> Driver:
         return functools.partial(self._drive, "", None, [])
 
+    def reseed(self) -> None:
+        """Whatever was trained or reused so far, users' code draws the same random numbers from here on."""
+        seed = self.lightning.settings.seed
+        torch.manual_seed(seed)
+        np.random.seed(seed % 2**32)
+        random.seed(seed)
+
     def fit(self, part: Part, takes: Takes, device: torch.device) -> None:
         """A job that needs the same part at the same time waits for it, and then finds it finished."""
         cache, ranks, fingerprint = self.store.cache, self.store.ranks, takes.fingerprint()
         assert cache is not None and fingerprint is not None
         inputs = digest(part.settings, tensor_digest(part.owner.state_dict()), part.owner.code(), fingerprint)
-        # Which key it gets shows only in training, so both are tried.
+        # Only training shows whether a part depends on the seed and the optimiser, so both keys are tried.
         steady, seeded = (digest(inputs, self._choices(by_gradient)) for by_gradient in (False, True))
         with cache.lock("parts", inputs) if ranks.first else nullcontext():
-            found = ranks.from_first(
-                ranks.first and (cache.read("parts", steady) or cache.read("parts", seeded))
-            )
-            if found:
-                part.module.load_state_dict(found[0])
-                self._curves.replay(found[1])
+            found = (cache.read("parts", steady) or cache.read("parts", seeded)) if ranks.first else None
+            if found := ranks.from_first(found):
+                tensors, points = found
+                part.module.load_state_dict(tensors)
+                self._curves.replay(points)
                 self.reused.append(part.name)
-                return
-            takes.prepare(self.store, part.name)
-            torch.manual_seed(self.lightning.settings.seed)  # whatever was trained or reused before it
-            before, first_point = (torch.get_rng_state(), self.descents), len(self._curves.points)
-            label, checkpoints = (
-                "background" if part.name == "model" else part.name.removeprefix("model."),
-                list[str](),
-            )
-            self.train(part, takes, device, functools.partial(self._drive, f"{label}_", seeded, checkpoints))
-            self.trained.append(part.name)
-            if ranks.first:
-                by_chance = self.descents > before[1] or not torch.equal(torch.get_rng_state(), before[0])
-                cache.write(
-                    "parts", seeded if by_chance else steady, part.learnt(), self._curves.points[first_point:]
-                )
-                for checkpoint in checkpoints:
-                    cache.remove("checkpoints", checkpoint)
+            else:
+                self._train_and_store(part, takes, device, steady, seeded)
+                self.trained.append(part.name)
+        self.reseed()
+
+    def _train_and_store(
+        self, part: Part, takes: Takes, device: torch.device, steady: str, seeded: str
+    ) -> None:
+        """Under the key `seeded` if training drew a random number or followed a gradient, else `steady`."""
+        takes.prepare(self.store, part.name)
+        self.reseed()
+        generators, descents, first_point = _generator_states(device), self.descents, len(self._curves.points)
+        label = "background" if part.name == "model" else part.name.removeprefix("model.")
+        checkpoints: list[str] = []
+        self.train(part, takes, device, functools.partial(self._drive, f"{label}_", seeded, checkpoints))
+        if (cache := self.store.cache) and self.store.ranks.first:
+            by_chance = self.descents > descents or _generator_states(device) != generators
+            key = seeded if by_chance else steady
+            cache.write("parts", key, part.learnt(), self._curves.points[first_point:])
+            for checkpoint in checkpoints:
+                cache.remove("checkpoints", checkpoint)
 
     @functools.cached_property
     def _curves(self) -> Curves:
@@ -88,19 +101,26 @@ class RunFitter(Fitter):
 
     def _drive(self, prefix: str, key: str | None, checkpoints: list[str], stage: Any, data: Any) -> None:
         """`key` is that of the part in training, and `checkpoints` collects those of its stages."""
-        self.descents += not isinstance(stage, Stage) or type(stage).use_optimizer is not Stage.use_optimizer
-        if (
-            self.lightning.curves is None
-            and isinstance(stage, Stage)
-            and not self.lightning.settings.steers_passes
-        ):
+        if not isinstance(stage, Stage) or type(stage).use_optimizer is not Stage.use_optimizer:
+            self.descents += 1
+        throwaway = self.lightning.curves is None
+        if throwaway and isinstance(stage, Stage) and not self.lightning.settings.steers_passes:
             plain_loop(stage, data)
             return
         title = prefix + getattr(stage, "name", "gradient")
         self.titles[title] += 1
-        title += f"_{self.titles[title]}" if self.titles[title] > 1 else ""  # so that no two curves merge
+        if self.titles[title] > 1:  # so that no two curves merge
+            title += f"_{self.titles[title]}"
         resumption = None
         if key and self.store.cache:
             checkpoints.append(digest(key, len(checkpoints)))
             resumption = Resumption(self.store.cache, checkpoints[-1], self._curves, self.store.ranks)
         self.lightning.run(title, stage, data, resumption)
+
+
+def _generator_states(device: torch.device) -> list[Any]:
+    """Of every global generator that `reseed` sets."""
+    states = [torch.get_rng_state().tolist(), pickle.dumps(np.random.get_state()), random.getstate()]
+    if device.type == "cuda":
+        states.append(torch.cuda.get_rng_state(device).tolist())
+    return states

@@ -1,5 +1,6 @@
 """A background that a run is given with `background=`."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,22 +9,23 @@ from spkrec.component import build
 from spkrec.data.recording import Corpus
 from spkrec.errors import refuse_all
 from spkrec.recognizer import Background, System, shipped
-from spkrec.recognizer.background import recording_number
 from spkrec.recognizer.model_files import load_run
 from spkrec.training.settings import SHIPPED, Settings, prepare
 
 # A command that sets none of these, and is given a background, means that background's own set-up.
-SET_UP_KEYS = (
-    *("experiment", "features", "streams", "steps", "network", "loss", "model", "normalization", "augment"),
-    *(
-        "channel=",
-        "channel.sample_rate",
-        "channel.low_hz",
-        "channel.high_hz",
-        "decision.speaker_gate",
-        "decision.sync_gate",
-    ),
+GROUPS = (
+    "experiment",
+    "features",
+    "streams",
+    "steps",
+    "network",
+    "loss",
+    "model",
+    "normalization",
+    "augment",
 )
+BAND = ("sample_rate", "low_hz", "high_hz")  # the settings of `channel` that every recording passes through
+KEYS = ("channel", *(f"channel.{key}" for key in BAND), "decision.speaker_gate", "decision.sync_gate")
 
 
 class SetUp(NamedTuple):
@@ -38,19 +40,23 @@ def set_up(config: dict[str, Any], overrides: Sequence[str] | None, experiment: 
     settings, system = prepare(config)
     if settings.background is None:
         return SetUp(config, settings, system, None)
-    typed = [override.lstrip("+~") for override in overrides or ()]
-    bare = overrides is not None and not any(override.startswith(SET_UP_KEYS) for override in typed)
+    typed = {override.lstrip("+~").partition("=")[0] for override in overrides or ()}
+    bare = overrides is not None and not any(map(_names_set_up, typed))
     kind, _, name = settings.background.partition(":")
     if kind == SHIPPED:
         given = shipped.load(name or ("speaker" if bare else experiment or ""))
     else:
         given = load_run(Path(settings.background).expanduser(), donor=system).as_background()
     if bare:
-        config = _with_set_up_of(given.system, config, {override.partition("=")[0] for override in typed})
+        config = _with_set_up_of(given.system, config, typed)
         settings, system = prepare(config, build)  # a model file must not choose what is imported
-    if not any(override.startswith("remove_offset=") for override in typed):
+    if "remove_offset" not in typed:
         system.remove_offset = given.system.remove_offset
     return SetUp(config, settings, system, given)
+
+
+def _names_set_up(key: str) -> bool:
+    return key in KEYS or re.split("[.@/]", key)[0] in GROUPS
 
 
 def _with_set_up_of(system: System, config: dict[str, Any], typed: set[str]) -> dict[str, Any]:
@@ -58,7 +64,7 @@ def _with_set_up_of(system: System, config: dict[str, Any], typed: set[str]) -> 
     spec = system.spec()
     streams = dict(spec["front_ends"])
     decision = {key: value for key, value in config["decision"].items() if f"decision.{key}" in typed}
-    band = {key: spec["channel"][key] for key in ("sample_rate", "low_hz", "high_hz")}
+    band = {key: spec["channel"][key] for key in BAND}
     return config | {
         **{key: spec[key] for key in ("steps", "model", "augment")},
         "features": streams.pop("audio"),
@@ -72,6 +78,6 @@ def refuse_seen_tests(given: Background, corpus: Corpus) -> None:
     problems = [
         f"the test {row.describe()} trained the given background; remove it, or set data.allow_overlap=true"
         for row, probe in zip(corpus.recordings, corpus.probes, strict=True)
-        if row.split == "test" and recording_number(probe.digest) in given.recordings
+        if row.split == "test" and given.was_trained_on(probe.digest)
     ]
     refuse_all(problems, "tests")

@@ -11,11 +11,11 @@ import polars as pl
 from spkrec.data.cache import Cache
 from spkrec.data.recording import Corpus, Probe, Recording
 from spkrec.data.store import Store
-from spkrec.data.takes import Takes
+from spkrec.data.takes import Takes, person_number
 from spkrec.errors import InputError, refuse_all
 from spkrec.evaluation.trials import own_claims, refuse_too_many_trials, score_trials
 from spkrec.recognizer import Background, Gallery, System
-from spkrec.recognizer.held_out import with_thresholds
+from spkrec.recognizer.held_out import NOT_WANTED, with_thresholds
 from spkrec.recognizer.streams import edited_video, extract, gate_setters
 from spkrec.training.driver import LightningDriver
 from spkrec.training.fitter import RunFitter
@@ -57,11 +57,10 @@ class Run:
     def extract(self) -> None:
         """Features of every split that is used, so that all bad files are reported before any training."""
         decision, problems = self.system.decision, []
-        lent = {part.name for part in self.given.system.parts()} if self.given else set()
         # Together, other seeds' splits find their shards in the cache, and a list's recordings are made once.
         together = self.corpus.drawn or self.corpus.trials is not None
         groups: list[tuple[str, ...]] = [("enroll", "test")] if together else [("enroll",), ("test",)]
-        if any(part.fit and part.name not in lent for part in self.system.parts()):
+        if self.given.lacks(self.system) if self.given else self.system.learns:
             groups.append(("background",))
         if decision.false_accept or decision.calibrate:
             groups.append(("dev",))
@@ -71,7 +70,9 @@ class Run:
             except InputError as error:
                 problems += error.problems
         refuse_all(problems, "recordings")
-        if self.system.watches and not (self.given and self.given.system.decision.checked):
+        given = self.given
+        gates_given = given and given.system.decision.checked and given.has_thresholds_for(self.system)
+        if self.system.watches and not gates_given:
             enrolment = list(map(self.heard, self.corpus.split("enroll")))
             self.takes["enroll"] += gate_setters(self.system, enrolment, self.store)
 
@@ -106,11 +107,18 @@ class Run:
         with self.timed("features"):
             self.extract()
         with self.timed("training"):
+            self.fitter.reseed()
             background = self._background()
             gallery = Gallery.on(replace(background, pooled=False)).add(self.takes["enroll"], self.fitter)
         synthetic = self.corpus.synthetic or background.synthetic
         self.gallery = replace(gallery, background=background, synthetic=synthetic)
         self.notes += dict.fromkeys(note for learner in gallery.system.learners() for note in learner.notes())
+        self.notes += self.fitter.lightning.idle_monitors()
+        if self.given and (known := _known_to(self.given, self.takes["enroll"])):
+            self.notes.append(
+                f"the given background was trained on the takes or under the names of {len(known)} enrolled "
+                f"speakers, such as {min(known)}; if they are the same people, the results are too good"
+            )
 
     def _background(self) -> Background:
         pooled = self.system.learns and not self.given and "background" not in self.takes
@@ -135,10 +143,11 @@ class Run:
     def find_thresholds(self) -> None:
         """The first rank's alone. A given background's thresholds stay as they are, unless there is `dev`."""
         decision, fitter = self.gallery.system.decision, self.fitter.for_thresholds()
-        wanting = (decision.false_accept and decision.threshold() is None) or (
-            decision.calibrate and not decision.calibrated
-        )
-        if not (wanting or "dev" in self.takes):
+        if not decision.false_accept:
+            self.gallery = replace(self.gallery, no_threshold=NOT_WANTED)
+        lacks_threshold = decision.false_accept and decision.threshold() is None
+        lacks_calibration = decision.calibrate and not decision.calibrated
+        if not (lacks_threshold or lacks_calibration or "dev" in self.takes):
             return
         with self.timed("thresholds"):
             self.gallery = with_thresholds(
@@ -170,3 +179,9 @@ class Run:
             derived = derived.with_columns(pl.col("recording") + len(tests))
             trials = pl.concat([trials, derived], how="diagonal")
         return trials
+
+
+def _known_to(background: Background, takes: Takes) -> set[str]:
+    """The people of `takes` whose name or recordings it has met."""
+    named = {person for person in takes.people() if person_number(person) in background.people}
+    return named | {take.person for take in takes.rows if background.was_trained_on(take.origin)}
