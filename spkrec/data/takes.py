@@ -74,9 +74,7 @@ class Takes:
     rows: list[Take] = field(default_factory=list)
     shards: list[Shard] = field(default_factory=list)
     columns: dict[str, Columns] = field(default_factory=dict)
-    recipes: dict[str, str] = field(
-        default_factory=dict
-    )  # by stream, a digest of what made it, for the cache
+    recipes: dict[str, str] = field(default_factory=dict)  # by stream, a digest of what made it
 
     def __add__(self, other: "Takes") -> "Takes":
         if not (self.rows and other.rows):

@@ -229,7 +229,7 @@ class Recognizer:
         if len({phrase is None for _, phrase in [*entries, *self.gallery.entries]}) > 1:
             raise InputError("takes with a phrase and takes without one cannot share a model")
         if (repeated := entries & set(self.gallery.entries)) and not replace_existing:
-            more = f" (and {len(repeated) - 1} more)" * (len(repeated) > 1)
+            more = f" (and {len(repeated) - 1} more)" if len(repeated) > 1 else ""
             raise InputError(
                 f"{describe(min(repeated))} is already enrolled{more}; "
                 "ask for replacement with --replace, or replace_existing=True"

@@ -1,5 +1,6 @@
 """A system's vectors or frames, recording by recording."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -23,12 +24,10 @@ def embeddings(
     the front end's.
     """
     probes = probe_all(recordings)
-    ends = torch.tensor([probe.seconds for probe in probes]).cumsum(0)
+    ends = list(itertools.accumulate(probe.seconds for probe in probes))
     read = list(dict.fromkeys(stream for part in system.model.parts() for stream in part.streams))
-    for places in torch.arange(len(probes)).split(
-        (ends // SECONDS_AT_ONCE).unique(return_counts=True)[1].tolist()
-    ):
-        rows = places.tolist()
+    for _, places in itertools.groupby(range(len(probes)), key=lambda place: ends[place] // SECONDS_AT_ONCE):
+        rows = list(places)
         takes = extract(system, [recordings[row] for row in rows], [probes[row] for row in rows])
         for shard in takes.shards if frames else apply_steps(system, takes).shards:
             if frames:

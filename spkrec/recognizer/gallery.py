@@ -52,7 +52,11 @@ class Gallery:
 
     @property
     def has_phrases(self) -> bool:
-        return any(phrase is not None for _, phrase in self.entries[:1])
+        """Either every entry has a phrase, or none has."""
+        if not self.entries:
+            return False
+        _, phrase = self.entries[0]
+        return phrase is not None
 
     @property
     def independent(self) -> bool:
@@ -146,15 +150,13 @@ class Gallery:
     def _without_thresholds(self) -> "Gallery":
         system = self.system.with_rows(self.system.model.rows())
         system.decision.forget()
-        return replace(self, system=system, measured=0)
+        return replace(self, system=system, measured=0, no_threshold="the entries have been trained again")
 
     def adapted(self, takes: Takes) -> "Gallery":
         """The same entries, on the background moved to where `takes` were recorded."""
         background = replace(self.background, system=self.system.with_rows({})).adapted(takes)
-        system, cause = (
-            background.system.with_rows(self.system.model.rows()),
-            "the background has moved to a new environment",
-        )
+        system = background.system.with_rows(self.system.model.rows())
+        cause = "the background has moved to a new environment"
         return replace(self, background=background, system=system, measured=0, no_threshold=cause)
 
     def as_background(self) -> Background:

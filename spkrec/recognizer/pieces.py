@@ -14,12 +14,13 @@ from spkrec.recognizer.streams import apply_steps
 from spkrec.recognizer.system import System
 
 MAX_PIECES = 11  # of a take; more would cost time and tell little
+NEVER_CUT = 1 << 40  # frames in a piece, for a stream of vectors, whose period is infinite
 
 
 def piece_frames(system: System, takes: Takes) -> int:
     longest = max(takes.shards, key=lambda shard: shard.stored(system.speech_stream).times.shape[1])
     period = frame_period(longest.stored(system.speech_stream))
-    return round(system.decision.piece_seconds / period) or 1 << 40  # a stream of vectors is never cut
+    return round(system.decision.piece_seconds / period) or NEVER_CUT
 
 
 def cut(system: System, takes: Takes) -> tuple[Takes, Tensor]:

@@ -7,7 +7,7 @@ from typing import Any
 from spkrec.errors import InputError
 
 PLACEMENT = ("accelerator", "devices", "num_nodes", "threads", "strategy", "_target_")  # see hardware.py
-SHIPPED = ("max_epochs", "precision", "gradient_clip_val", "accumulate_grad_batches", "log_every_n_steps")
+LISTED = ("max_epochs", "precision", "gradient_clip_val", "accumulate_grad_batches", "log_every_n_steps")
 # The others concern minibatches and gradients, which a pass over all the data does not have.
 FOR_PASSES = (
     *("max_epochs", "max_steps", "max_time", "deterministic", "benchmark", "detect_anomaly", "profiler"),
@@ -29,7 +29,7 @@ def check_arguments(trainer: dict[str, Any]) -> None:
     epochs = trainer.get("max_epochs")
     if epochs is not None and not (isinstance(epochs, int) and epochs > 0):
         raise InputError(f"trainer.max_epochs={epochs}: give a whole number from 1 up, or null")
-    for key in trainer.keys() - {*PLACEMENT, *SHIPPED}:
+    for key in trainer.keys() - {*PLACEMENT, *LISTED}:
         from lightning.pytorch import Trainer  # it takes seconds, so only added keys are looked up
 
         known = inspect.signature(Trainer).parameters

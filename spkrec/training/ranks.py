@@ -22,9 +22,8 @@ VARIABLES = {
     "torchrun": ("RANK", "WORLD_SIZE", "LOCAL_RANK"),
     "srun": ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
 }
-PATIENCE = timedelta(
-    days=1
-)  # the others wait while the first rank works alone; a dead rank is noticed anyway
+# The others wait while the first rank works alone. A dead rank is noticed anyway.
+PATIENCE = timedelta(days=1)
 
 
 def launcher() -> str | None:
