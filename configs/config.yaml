@@ -41,7 +41,7 @@ decision:
   false_accept: 0.01  # null sets no threshold, which saves the time of finding one
   margin: 30.0  # with this many impostors, the rate aimed at is half the rate stated
   calibrate: false  # turns scores into log-likelihood ratios
-  piece_seconds: 2.0  # of speech; longer takes are judged in pieces of this length
+  piece_seconds: 4.0  # of speech; longer takes are judged in pieces of this length
   own_weight: 0.0  # an entry's threshold rises by this share of its takes' scores against each other,
   own_floor: 0.0  # counted from here
   own_ceiling: null  # up to here

@@ -31,7 +31,7 @@ def own_scores(system: System, takes: Takes) -> Tensor:
 def sibling_scores(system: System, takes: Takes) -> tuple[Tensor, Tensor]:
     """Pairs (P, 2) of rows of one entry, and the scores (P,) of the first with the second enrolled alone.
 
-    Free speech is cut to one piece, so that the scores do not follow the takes' lengths, and an only take
+    Free speech is cut to half a piece, so that the scores do not follow the takes' lengths, and an only take
     meets itself in halves. Passwords stay whole.
     """
     siblings: dict[Entry, list[int]] = defaultdict(list)
@@ -62,7 +62,7 @@ def _samples(system: System, takes: Takes) -> tuple[Takes, Tensor]:
     counts = 1 + (labels.bincount()[labels] == 1)
     owners, shards = torch.repeat_interleave(counts), []
     starts = ranks_within(owners) / counts[owners]
-    shares = torch.minimum(piece_frames(system, takes) / lengths, 1 / counts)[owners]
+    shares = torch.minimum(piece_frames(system, takes) / 2 / lengths, 1 / counts)[owners]
     for shard in takes.shards:
         chosen, rows = (owners[:, None] == torch.tensor(shard.rows)).nonzero().unbind(1)
         spans = rows, starts[chosen], shares[chosen]

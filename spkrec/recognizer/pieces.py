@@ -49,10 +49,10 @@ def cut(system: System, takes: Takes) -> tuple[Takes, Tensor]:
 def piece_scores(system: System, takes: Takes, pairs: Tensor) -> Tensor:
     """Scores (P, MAX_PIECES) of the pieces of pairs (P, 2) of (row, entry), padded with NaN.
 
-    A take that is shorter than two pieces has none: it is judged whole.
+    A take that is no longer than a piece has none: it is judged whole.
     """
     found = torch.full((len(pairs), MAX_PIECES), torch.nan, dtype=torch.float64)
-    long = takes.lengths(system.speech_stream) >= 2 * piece_frames(system, takes)
+    long = takes.lengths(system.speech_stream) > piece_frames(system, takes)
     rows = pairs[:, 0][long[pairs[:, 0]]].unique()
     if not len(rows):
         return found

@@ -56,7 +56,7 @@ class Decision(Component):
     false_accept: Fraction | None = 0.01  # None sets no threshold, which saves the time of finding one
     margin: NonNegative = 30.0  # with this many impostors, the rate aimed at is half the rate stated
     calibrate: bool = False  # turns scores into log-likelihood ratios
-    piece_seconds: Positive = 2.0  # of speech; longer takes are judged in pieces of this length
+    piece_seconds: Positive = 4.0  # of speech; longer takes are judged in pieces of this length
     # Takes that are very alike share a microphone or a room, and a stranger there scores high too. So an
     # entry's threshold rises by this share of what its takes score against each other, above the floor.
     own_weight: NonNegative = 0.0
