@@ -15,6 +15,7 @@ from spkrec.recognizer import Match, Recognizer, System
 from spkrec.recognizer.background import same_setup
 from spkrec.recognizer.inputs import TakesByName
 from spkrec.scoring import Decision
+from spkrec.scoring.decision import TAIL_SPEAKERS
 
 FEW_SPEAKERS = 20  # below this, a pooled background costs many genuine takes
 
@@ -108,6 +109,8 @@ def _print_state(model_file: Path, recognizer: Recognizer) -> None:
         print(
             "the threshold has not been checked on other microphones and rooms, so no rate is stated for it"
         )
+        if system.decision.cautious and gallery.takes:
+            print(f"it was found on other people, so it is made stricter until {TAIL_SPEAKERS} are enrolled")
         if gallery.background.pooled and len(gallery.speakers) < FEW_SPEAKERS:
             print("these few speakers are their own background, so many genuine takes will be rejected")
 

@@ -27,7 +27,8 @@ def extract(model_file: Path, path: Path, out: Path, frames: bool, device: str |
     arrays = ((rows[place].key, values.numpy()) for place, values in embeddings(system, rows, frames))
     with atomic(out) as temporary:
         WRITERS[out.suffix](temporary, arrays)
-    print(f"{out}: the {'frames' if frames else 'vectors'} of {len(rows):,} recordings")
+    count = "1 recording" if len(rows) == 1 else f"{len(rows):,} recordings"
+    print(f"{out}: the {'frames' if frames else 'vectors'} of {count}")
     return 0
 
 

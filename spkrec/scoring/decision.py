@@ -166,6 +166,12 @@ class Decision(Component):
         """Whether the threshold has held under several conditions, so that its rate may be stated."""
         return "conditions" in self.given
 
+    @property
+    def cautious(self) -> bool:
+        """Whether the threshold was found elsewhere, and too few are enrolled to find one here."""
+        confirmed = "people" in self.own and bool(self.own["people"] >= TAIL_SPEAKERS)
+        return "foreign" in self.given and not confirmed
+
     def forget(self) -> None:
         self.own.clear()
         self.given.clear()
@@ -194,8 +200,7 @@ class Decision(Component):
         if not self.false_accept or trials < 1 / self.false_accept:
             return None
         limit = self._limit("score", self.false_accept / tried)
-        confirmed = "people" in self.own and self.own["people"] >= TAIL_SPEAKERS
-        if limit is None or confirmed or "foreign" not in self.given:
+        if limit is None or not self.cautious:
             return limit
         return max(limit, _at(self.given["score"], self.false_accept / tried / CAUTION))
 

@@ -1,11 +1,12 @@
 """The config's loggers, and the record of curves that lets a later job show them again."""
 
 import inspect
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch.loggers import Logger
+from lightning.pytorch.loggers import CSVLogger, Logger
 
 from spkrec.training.settings import Section, instantiated
 
@@ -47,5 +48,10 @@ def make_loggers(specs: Mapping[str, Section | None], folder: Path) -> list[Logg
     for spec in filter(None, specs.values()):
         make = instantiated(spec, _partial_=True)
         placed = make.keywords.get("save_dir") or "save_dir" not in inspect.signature(make.func).parameters
-        loggers.append(make() if placed else make(save_dir=str(folder)))
+        logger = make() if placed else make(save_dir=str(folder))
+        if isinstance(logger, CSVLogger) and not placed:
+            # On first use it warns that the folder's logs will be deleted, but a job starts with none.
+            with warnings.catch_warnings(action="ignore"):
+                _ = logger.experiment
+        loggers.append(logger)
     return loggers

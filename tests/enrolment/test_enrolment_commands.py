@@ -164,6 +164,7 @@ def test_from_a_run_reuses_its_background_and_threshold_and_nothing_else(spkrec,
     model, takes = tmp_path / "model", takes_of(speech, "enroll")
     status, out, _ = spkrec("enroll", model, *takes["voice01"], "--speaker", "me", "--from", tmp_path / "run")
     assert status == 0 and "no rate is stated" in out and "0.01" not in out
+    assert "made stricter until 10 are enrolled" in out
     threshold = Recognizer.load(tmp_path / "run/model.safetensors").system.decision.threshold()
     assert threshold is not None and Recognizer.load(model).verify(genuine, "me").threshold > threshold
     content = model.read_bytes()

@@ -80,6 +80,12 @@ def test_the_seed_decides_what_is_drawn_whatever_the_cache_holds(run, generator)
     assert "reused from the cache" not in run(*words, "seed=1", into="other").out
 
 
+@pytest.mark.filterwarnings("error:Experiment logs directory")
+def test_the_csv_logger_does_not_threaten_to_delete_the_folder(run):
+    job = run("model=cosine", "logger=csv")
+    assert pl.read_csv(job.folder / "metrics.csv")["eer"].to_list() == [pytest.approx(job.metrics["eer"])]
+
+
 def test_a_lightning_module_trains_on_a_data_loader_and_an_idle_callback_is_pointed_out(run):
     words = "+steps.centre._target_=own_steps.Centre", "model=cosine", "logger=csv", "trainer.max_epochs=3"
     job = run(*words, "callbacks=early_stopping", "callbacks.early_stopping.monitor=mine")
