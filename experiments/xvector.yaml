@@ -12,6 +12,6 @@ data: {min_background_seconds: 1.5}
 features: {filters: 48, silence_db: 40.0, normalize: none}
 network: {channels: 192, pooled: 384, size: 128, stride: 2}
 steps:
-  network: {epochs: 9, batch_size: 128, crop_seconds: 1.0, learning_rate: 0.004}
+  network: {epochs: 8, batch_size: 128, crop_seconds: 1.0, learning_rate: 0.004}
 normalization: {method: s, top: 50, cohort_size: 1000, min_cohort: 50, symmetric: true}
 metric: eer
