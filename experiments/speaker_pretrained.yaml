@@ -6,5 +6,6 @@ defaults:
   - override /model: cosine
 
 features: {sample_rate: 16000}
-normalization: {method: s, symmetric: true, cohort_size: 600, top: 100, min_cohort: 50}
+# Against the whole cohort, whose scores stay on one scale from one microphone to the next.
+normalization: {method: s, symmetric: true, cohort_size: 600, top: null, min_cohort: 50}
 metric: eer
