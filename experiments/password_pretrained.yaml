@@ -5,17 +5,18 @@ defaults:
   - override /features: mfcc
   - override /model: _fusion
 
-features: {order: 32, filters: 48, energy: true, deltas: 1, normalize: mean, silence_db: 25.0, trim_ends_only: true}
+features: {order: 32, filters: 48, energy: true, deltas: 1, silence_db: 25.0, trim_ends_only: true}
 streams:
   fbank: {sample_rate: 16000}
 
 steps:
+  channel: {_target_: spkrec.steps.Compensation, components: 1, strength: 0.6}
   pretrained: {_target_: spkrec.steps.Pretrained, stream: fbank}
   centre: {_target_: spkrec.steps.PCA, stream: fbank}
 
 model:
-  # The HMM's scores vary 26 times as much as cosines, so weight 18 gives the voice two fifths of the sum.
-  weights: {words: 1.0, voice: 18.0}
+  # The HMM's scores vary about 45 times as much as cosines, so weight 24 gives the voice a third of the sum.
+  weights: {words: 1.0, voice: 24.0}
   members:
     words:
       _target_: spkrec.models.Password
@@ -25,7 +26,8 @@ model:
       states: 4
       gaussians: 32
       state_relevance: 1.0
-      voice_discount: 1.3
+      cosine_weight: 45.0
+      voice_discount: 2.0
       speaker_gate: ${decision.speaker_gate}
     voice: {_target_: spkrec.models.Cosine, stream: fbank}
 

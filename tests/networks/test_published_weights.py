@@ -13,10 +13,13 @@ from torch.nn.utils.rnn import pad_sequence
 from torchaudio.compliance import kaldi
 
 from spkrec import weights
+from spkrec.cli import main
+from spkrec.data.synthetic import load_synthetic
 from spkrec.errors import InputError
 from spkrec.features import Fbank
 from spkrec.networks import embed, pretrained_campplus
 from spkrec.networks.published import CAMPPLUS
+from spkrec.steps import pretrained
 
 
 def checkpoint(content):
@@ -100,3 +103,33 @@ def test_campplus_gives_the_references_embeddings(senko, corpora):
     lengths = torch.tensor([len(waveform) for waveform in waveforms])
     ours = embed(pretrained_campplus(), *Fbank(level_db=None)(pad_sequence(waveforms, True), lengths))
     assert torch.cosine_similarity(ours, expected).min() > 0.99999
+
+
+def enroll(model, takes):
+    pretrained._network.cache_clear()
+    return main(
+        ["enroll", str(model), *map(str, takes), "--speaker", "ann", "--experiment", "speaker_pretrained"]
+    )
+
+
+def test_enrolling_without_the_hub_says_which_file_to_put_where(hub, tmp_path, capsys):
+    hub.status = 503
+    take = load_synthetic(
+        tmp_path, seed=0, speakers=2, background_speakers=0, takes=2, seconds=3.0
+    ).recordings[0]
+    assert enroll(tmp_path / "ann.safetensors", [take.source]) != 0
+    assert f"save it as {tmp_path / 'models' / CAMPPLUS.file}" in capsys.readouterr().err
+    assert not (tmp_path / "ann.safetensors").exists()
+
+
+def test_one_person_enrols_into_a_file_that_only_names_the_weights(senko, corpora, tmp_path):
+    own, other = (
+        sorted((corpora / "librispeech/dev-clean" / name).glob("*/*.flac")) for name in ("1272", "174")
+    )
+    model = tmp_path / "ann.safetensors"
+    assert enroll(model, own[-4:-1]) == 0
+    assert model.stat().st_size < 1e6 and CAMPPLUS.sha256.encode() in model.read_bytes()
+    assert [main(["verify", str(model), str(take), "--speaker", "ann"]) for take in (own[-1], other[0])] == [
+        0,
+        1,
+    ]

@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from spkrec.data import extraction, store
+from spkrec.networks import CAMPlusPlus
 from spkrec.recognizer.model_files import load_run
-from spkrec.steps import classification
+from spkrec.steps import classification, pretrained
 from spkrec.steps.classification import Classification
 from spkrec.training import checkpoints
 
@@ -120,3 +121,13 @@ def test_a_users_module_trains_and_its_run_is_a_background(run, tmp_path, calls)
 )
 def test_mistakes_are_named(run, words, named, status):
     assert named in run(*words, status=status).err
+
+
+def test_password_pretrained_enrols_the_voice_and_the_words(run, monkeypatch):
+    network = CAMPlusPlus(80, planes=4, channels=8, growth=4, depths=[1]).eval()  # in the weights' place
+    monkeypatch.setattr(pretrained, "_network", lambda *_: network)
+    corpus = "data.path=null", "data.speakers=3", "data.background_speakers=3", "data.takes=4"
+    job = run("experiment=password_pretrained", *corpus, "model.members.words.components=16")
+    members = load_run(job.folder).system.model.members
+    assert members["voice"].enrolled["directions"].shape == (3 * 3, 192) and members["words"].size == 3 * 3
+    assert job.scores["score"].is_finite().all()
