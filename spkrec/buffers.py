@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from spkrec.errors import InputError
 from spkrec.functional.padding import concatenate_padded
@@ -79,6 +80,8 @@ def tensor_digest(tensors: Mapping[str, Tensor], preface: str = "") -> str:
     """The SHA-256 of a text and of the tensors' names, types, shapes and values. Model files store it."""
     content = hashlib.sha256(preface.encode())
     for name, tensor in sorted(tensors.items()):
+        if is_lazy(tensor):  # it has no shape until it has seen data
+            continue
         content.update(f"{name}{tensor.dtype}{tuple(tensor.shape)}".encode())
         if tensor.numel():
             content.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)

@@ -149,7 +149,10 @@ def _known_class(name: str, plain: bool) -> type:
     trusted = not installed or name.partition(".")[0] in trusted_packages
     if plain and trusted and isinstance(found, type) and issubclass(found, nn.Module):
         return found
-    raise InputError(f"{name} is not a known component; import the module that defines it (--plugin)")
+    raise InputError(
+        f"{name} is not a known component; import the module that defines it, "
+        "with --plugin or, in a run, by naming it in the set-up"
+    )
 
 
 def build(spec: Any, donor: nn.Module | None = None) -> Any:

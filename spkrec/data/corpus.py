@@ -64,7 +64,7 @@ def load_corpus(
     if _is_tree(path) and any(row.split != "test" and row.person is None for row in recordings):
         refuse_folder_above(path, given, several=True)
     if background is not None:
-        recordings += _background(_absolute(background), recordings, notes)
+        recordings += read_background(_absolute(background), recordings, notes)
     drawn = trials is None and any(row.split is None for row in given)
     corpus = Corpus(recordings, is_synthetic(path), listed, probe_all(recordings), notes, drawn)
     if not corpus.split("enroll"):
@@ -105,7 +105,7 @@ def _read(path: Path, columns: Columns) -> list[Recording]:
     ]
 
 
-def _background(path: Path, others: list[Recording], notes: list[str]) -> list[Recording]:
+def read_background(path: Path, others: list[Recording], notes: list[str]) -> list[Recording]:
     """Every row at `path`, as background. What a run should say of them is added to `notes`."""
     rows = _read(path, None)
     if _is_tree(path):

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,11 +13,12 @@ from torch import Tensor
 from spkrec import storage
 from spkrec.component import build
 from spkrec.data.corpus import is_synthetic, read_recordings
-from spkrec.data.recording import Entry, Recording
+from spkrec.data.recording import Entry
 from spkrec.errors import InputError
 from spkrec.recognizer import model_files, shipped
 from spkrec.recognizer.background import Background
 from spkrec.recognizer.embeddings import embeddings
+from spkrec.recognizer.enrolling import of_split, with_enrolled
 from spkrec.recognizer.fitter import Fitter
 from spkrec.recognizer.gallery import Gallery
 from spkrec.recognizer.held_out import with_thresholds
@@ -32,14 +32,12 @@ from spkrec.recognizer.inputs import (
     describe,
     labelled_recordings,
 )
-from spkrec.recognizer.inspection import Inspection, odd_takes
 from spkrec.recognizer.matching import Match, best_matches
-from spkrec.recognizer.streams import extract, gate_setters, listing_faults
+from spkrec.recognizer.streams import extract, listing_faults
 from spkrec.recognizer.system import System
 from spkrec.setups import experiment_config, system_spec
 
 Device = torch.device | str | None
-NAMED = 5  # takes in a warning
 
 log = logging.getLogger(__name__)
 
@@ -133,36 +131,9 @@ class Recognizer:
             places = {row.source.parent for row in rows if isinstance(row.source, Path)}
         else:
             rows, places = read_recordings(as_path(source)), {as_path(source)}
-        new, others, dev = (
-            [r for r in rows if (r.split or "enroll") == s] for s in ("enroll", "background", "dev")
-        )
-        self._check_names({row.entry for row in new}, replace_existing)
-        gallery, fitter, inspection = self.gallery, Fitter(), Inspection()
-        on_default = self.system.decision.checked and not gallery.entries
-        if others and not (gallery.takes and (gallery.background.pooled or on_default)):
-            if self.system.learns:
-                log.warning("the background rows are not used: the model has its background already")
-            others = []
-        with listing_faults(self.system, new + others + dev):  # one error lists the bad files of all three
-            takes = extract(self.system, new, listener=inspection, copied=range(len(new)))
-            if others or not self.system.decision.checked:
-                takes += gate_setters(self.system, new)
-            background = extract(self.system, others, copied=range(len(others))) if others else None
-            dev_takes = extract(self.system, dev) if dev and gallery.takes else None
-        added = takes
-        if background and gallery.takes:
-            replaced = set(takes.entries())
-            added = gallery.takes.where(lambda take: take.entry not in replaced) + takes
-            gallery = Gallery.on(Background.fit(self.system, background, fitter))
-        gallery = with_thresholds(gallery.add(added, fitter), fitter, background, dev_takes)
-        if background and not dev_takes:
-            gallery.system.decision.travel()
-        flaws = {
-            entry: flaw for entry, flaw in self.gallery.flaws.items() if entry not in set(takes.entries())
-        }
+        self._check_names({row.entry for row in of_split(rows, "enroll")}, replace_existing)
         synthetic = self.gallery.synthetic or any(map(is_synthetic, places))
-        self.gallery = replace(gallery, synthetic=synthetic, flaws=flaws | inspection.common_flaws(new))
-        _point_out_poor_takes(new, inspection, odd_takes(gallery.system, takes))
+        self.gallery = replace(with_enrolled(self.gallery, rows), synthetic=synthetic)
 
     def remove(self, speaker: str, phrase: str | None = None) -> None:
         """Remove a speaker, or one of their passwords, with their names, features and templates."""
@@ -245,17 +216,3 @@ class Recognizer:
         if not found:
             raise InputError(f"{describe(claim)} is not enrolled")
         return found
-
-
-def _point_out_poor_takes(rows: list[Recording], inspection: Inspection, odd: list[int]) -> None:
-    found: dict[str, list[str]] = defaultdict(list)
-    for place, row in enumerate(rows):
-        if cause := inspection.not_speech(row):
-            found["may not be speech"].append(f"{row.describe()}: {cause}")
-        elif flaw := inspection.flaw(row):
-            found[f"are {flaw}"].append(row.describe())
-        elif place in odd:
-            found["are unlike their speaker's other takes"].append(row.describe())
-    for what, names in found.items():
-        shown = "; ".join(names[:NAMED]) + ("; and more" if len(names) > NAMED else "")
-        log.warning("%d of %d enrolment takes %s: %s", len(names), len(rows), what, shown)

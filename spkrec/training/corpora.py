@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from spkrec.data.audio import probe_all
-from spkrec.data.corpus import load_corpus, read_recordings
+from spkrec.data.corpus import load_corpus, read_background, read_recordings
 from spkrec.data.extraction import undecodable
 from spkrec.data.librispeech import load_librispeech
 from spkrec.data.recording import Corpus, Recording
@@ -83,11 +83,10 @@ def _with_background(corpus: Corpus, data: Data) -> Corpus:
     if data.background is None:
         return corpus
     kept = [place for place, row in enumerate(corpus.recordings) if row.split != "background"]
-    added = [replace(row, split="background") for row in read_recordings(Path(data.background))]
-    recordings = [corpus.recordings[place] for place in kept] + added
-    joined = replace(
-        corpus, recordings=recordings, probes=[corpus.probes[place] for place in kept] + probe_all(added)
-    )
+    rows, notes = [corpus.recordings[place] for place in kept], list(corpus.notes)
+    added = read_background(Path(data.background), rows, notes)
+    probes = [corpus.probes[place] for place in kept] + probe_all(added)
+    joined = replace(corpus, recordings=rows + added, probes=probes, notes=notes)
     if not data.allow_overlap:
         refuse_overlaps(joined)
     return joined

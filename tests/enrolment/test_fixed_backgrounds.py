@@ -29,7 +29,7 @@ def test_adding_and_removing_a_speaker_touches_nobody_else(sixteen, speech, genu
         patches.setattr(
             GMMUBM, "read", lambda model, batch: touched.update(batch.speakers.tolist()) or read(model, batch)
         )
-        patches.setattr("spkrec.recognizer.api.odd_takes", lambda *_: [])
+        patches.setattr("spkrec.recognizer.enrolling.odd_takes", lambda *_: [])
         patches.setattr(GMMUBM, "fit_background", None)
         statistics = GMMUBM.statistics
         patches.setattr(

@@ -10,7 +10,7 @@ from spkrec.batch import Scores
 from spkrec.features import MFCC
 from spkrec.models import GMMUBM, VQ
 from spkrec.models.base import Gate
-from spkrec.recognizer import System, api
+from spkrec.recognizer import System, enrolling
 from spkrec.scoring import Decision, Normalized
 from spkrec.scoring.decision import Evidence
 
@@ -91,7 +91,7 @@ def test_a_few_speakers_move_a_given_threshold_up_but_never_down():
 
 def test_neither_a_take_nor_its_noisy_copy_trains_the_model_that_it_calibrates(speech, monkeypatch):
     trained, overlaps = set(), []
-    monkeypatch.setattr(api, "odd_takes", lambda *_: [])  # it compares a speaker's takes, and sets nothing
+    monkeypatch.setattr(enrolling, "odd_takes", lambda *_: [])  # it only compares a speaker's takes
 
     def watch(name, record):
         method = getattr(GMMUBM, name)
