@@ -35,12 +35,12 @@ class PlaneLayer(nn.Module):
         self.norm = nn.BatchNorm2d(outputs)
 
     def forward(self, image: Tensor, padding: Padding) -> Tensor:
-        weight, geometry = self.convolution.weight, (self.convolution.stride, self.convolution.padding)
+        weight, stride, margin = self.convolution.weight, self.convolution.stride, self.convolution.padding
         if self.training:
-            image = self.norm(F.conv2d(image, with_plain_gradient(weight), None, *geometry))
+            image = self.norm(F.conv2d(image, with_plain_gradient(weight), None, stride, margin))
         else:
             weight, bias = folded(weight, self.norm)
-            image = F.conv2d(image, weight.to(memory_format=torch.channels_last), bias, *geometry)
+            image = F.conv2d(image, weight.to(memory_format=torch.channels_last), bias, stride, margin)
         padding.fill(image.permute(0, 3, 2, 1))
         return image
 

@@ -152,7 +152,7 @@ class CropsData(LightningDataModule):
     def state_dict(self) -> dict[str, Any]:
         """Workers read ahead before Lightning sets the epoch, so a resumed run must be told it earlier."""
         assert self.trainer is not None
-        return {"epoch": self.trainer.fit_loop.epoch_progress.current.processed}
+        return {"epoch": self.trainer.fit_loop.epoch_progress.current.processed}  # type: ignore[attr-defined]
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.first_epoch = state_dict["epoch"]
