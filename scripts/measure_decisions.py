@@ -1,128 +1,115 @@
-"""Does the stated false-accept rate hold on strangers? Prints the table of docs/enrolment.md.
+"""Does a shipped background's false-accept rate hold? Prints the tables of docs/backgrounds.md.
 
-python scripts/measure_decisions.py $SPKREC_CORPORA/librispeech/{tuning,same_chapter}.csv
+Each corpus is judged by thresholds that the other corpora set.
 """
 
 import argparse
-import copy
-import random
-from collections import defaultdict
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 import torch
+from backgrounds import cases, corpora, thresholds
+from backgrounds.attempts import Answers, Attempts, enrolment_sessions, strangers
+from backgrounds.corpora import Trials
+from backgrounds.recipes import RECIPES
+from backgrounds.sources import large, small, split
+from torch import Tensor
 
-from spkrec import Recognizer
-from spkrec.batch import Scores
-from spkrec.data.corpus import read_recordings
-from spkrec.data.takes import Take, Takes
-from spkrec.recognizer import System
-from spkrec.scoring.decision import MIN_IMPOSTORS
+from spkrec.recognizer import shipped
+from spkrec.recognizer.background import Background
 
-SHORT_SECONDS = 1.5
-RUN_SPEAKERS = 40  # of the background split, whom the run behind --from enrols
-
-
-def of(takes: Takes, people: set[str], inside: bool = True) -> Takes:
-    return takes.where(lambda take: (take.person in people) == inside)
+SIZES = (1, 3, 10, 40)
 
 
-def groups(people: set[str], size: int, draws: int) -> Iterator[set[str]]:
-    """Groups that share nobody, until the people run out and are shuffled again."""
-    rng, waiting = random.Random(size), []
-    for _ in range(max(draws, len(people) // size)):
-        if len(waiting) < size:
-            waiting = rng.sample(sorted(people), len(people))
-        yield {waiting.pop() for _ in range(size)}
+def percentage(parts: Iterable[Tensor]) -> str:
+    accepted = torch.cat([*parts, torch.zeros(0, dtype=torch.bool)])
+    return f"{100 * accepted.double().mean():.1f}" if len(accepted) else ""
 
 
-def trained(system: System, takes: Takes, background: Takes | None = None) -> System:
-    system = copy.deepcopy(system)
-    system.train_on(takes, background)
-    system.find_thresholds(background)
-    return system
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-@torch.no_grad()
-def scored(system: System, takes: Takes) -> tuple[list[Take], torch.Tensor]:
-    """The takes that hold enough speech, and their scores (takes, entries)."""
-    rows, values = [], []
-    for batch in takes.batches(system.device):
-        long = system.model.read(batch).lengths >= system.min_frames
-        rows += [takes.rows[row] for row in batch.labels[long].tolist()]
-        values.append(system.model(batch).value[long])
-    return rows, torch.cat(values)
+def print_header(words: list[str], numbers: list[str]) -> None:
+    print()
+    print_row(*words, *numbers)
+    print_row(*["---"] * len(words), *["--:"] * len(numbers))
 
 
-def decisions(system: System, rows: list[Take], values: torch.Tensor, genuine: bool) -> list[torch.Tensor]:
-    """Whether `verify` accepts and `identify` names: the enrolled as themselves, or strangers as anyone."""
-    own = torch.tensor([[row.entry == entry for entry in system.entries] for row in rows])
-    chosen = own.any(1) == genuine
-    claims, scores = own[chosen] == genuine, Scores.of(values[chosen])
-    best = scores.value == scores.value.amax(1, keepdim=True)
-    named = system.decision.accepts(scores, len(system.entries)) & best & claims
-    return [system.decision.accepts(scores)[claims], named.any(1)]
+@functools.cache
+def speech_trials() -> dict[str, Trials]:
+    same, other = (small(f"librispeech/{name}_chapter.csv") for name in ("same", "cross"))
+    elsewhere = [replace(row, session="another chapter") for row in split(other, "test")]
+    return {
+        "dev-clean": Trials(split(same, "enroll"), split(same, "test") + elsewhere),
+        "test-other": Trials.of(large("test_other.csv")),
+        "CREMA-D": Trials.of(large("crema.csv")),
+        "Arabic": corpora.one_prompt(small("arabic-commands/passwords.csv")),
+        "Javanese": corpora.acted_moods(),
+    }
 
 
-def percentages(groups: list[list[torch.Tensor]]) -> str:
-    """Over all groups: verified / named."""
-    return " / ".join(f"{100 * torch.cat(part).double().mean():.1f}" for part in zip(*groups, strict=True))
+def measure_groups(backgrounds: dict[str, Background]) -> None:
+    rates = ["strangers, `verify`", "strangers, `identify`", "same session", "other session"]
+    print_header(["corpus"], ["enrolled", *rates])
+    for corpus, trials in speech_trials().items():
+        attempts, sessions = Attempts(backgrounds[corpus], trials), enrolment_sessions(trials)
+
+        def genuine(group: Answers, same: bool, sessions: set = sessions) -> Tensor:
+            return group.claims(
+                lambda row, entry: row.entry == entry and ((row.speaker, row.session) in sessions) == same
+            )
+
+        for size in SIZES:
+            if groups := list(attempts.groups(size)):
+                print_row(
+                    corpus,
+                    size,
+                    percentage(map(strangers, groups)),
+                    percentage(group.named[group.outsiders] for group in groups),
+                    percentage(genuine(group, same=True) for group in groups),
+                    percentage(genuine(group, same=False) for group in groups),
+                )
+
+
+def measure_cases(backgrounds: dict[str, Background]) -> None:
+    print_header(["situation"], ["accepted"])
+    for situation, accepted in cases.measure(backgrounds, speech_trials()):
+        print_row(situation, percentage(accepted))
+
+
+def of_kind(group: Answers, kind: tuple[bool, bool]) -> Tensor:
+    """The claims whose speaker and phrase are the entry's, or are not, as `kind` says."""
+    return group.claims(lambda row, entry: (row.speaker == entry[0], row.phrase == entry[1]) == kind)
+
+
+def measure_passwords(backgrounds: dict[str, Background]) -> None:
+    """One person, with one password of three takes."""
+    print_header(["corpus"], ["genuine", "impostor, right words", "the speaker, wrong words"])
+    lists = {
+        "Arabic": Trials.of(small("arabic-commands/passwords.csv")),
+        "Javanese": Trials.of(small("javanese-video/passwords.csv")),
+    }
+    for corpus, trials in lists.items():
+        phrases = len({row.phrase for row in trials.enrolment})
+        singles = (corpora.one_password(trials, number) for number in range(phrases))
+        people = [one for single in singles for one in Attempts(backgrounds[corpus], single).groups(1)]
+        kinds = (True, True), (False, True), (True, False)
+        print_row(corpus, *(percentage(of_kind(one, kind) for one in people) for kind in kinds))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("manifest", type=Path)
-    parser.add_argument("same_session", type=Path, help="its tests share a session with the enrolment")
-    parser.add_argument("--experiment", default="speaker")
-    parser.add_argument("--starts", nargs="+", default=["pooled", "background", "from"])
-    parser.add_argument("--sizes", nargs="+", type=int, default=[2, 5, 10, 20])
-    parser.add_argument("--draws", type=int, default=4, help="groups of each size, at least")
+    parser.add_argument("experiment", nargs="?", default="speaker", choices=RECIPES)
     options = parser.parse_args()
-    blank, rows = Recognizer(options.experiment).system, read_recordings(options.manifest)
-    split = {name: [row for row in rows if row.split == name] for name in ("background", "enroll", "test")}
-    background, enrolment = (blank.features(split[name], training=True) for name in ("background", "enroll"))
-    others = enrolment.where(lambda take: not take.variant)
-    cut = [replace(row, end=SHORT_SECONDS) for row in split["test"] + split["enroll"]]
-    lists = {"tests": blank.features(split["test"]), "others": others, "short": blank.features(cut)}
-    lists["same"] = blank.features([r for r in read_recordings(options.same_session) if r.split == "test"])
-
-    print("| start | enrolled | strangers | worst group | strangers, 1.5 s | same session | other session |")
-    print("| --- " * 7 + "|")
-    for start in options.starts:
-        origin = blank
-        if start == "from":
-            members = next(groups(background.people(), RUN_SPEAKERS, 1))
-            origin = trained(
-                blank, of(background, members), of(background, members, False)
-            ).without_speakers()
-        elif start == "background":  # trained once, since it is the same for every group
-            origin = copy.deepcopy(blank)
-            origin.train_on(of(enrolment, {min(enrolment.people())}), background)
-        if start != "pooled":  # an entry then scores the same in any company, so everyone is scored once
-            everyone = copy.deepcopy(origin)
-            everyone.train_on(enrolment)
-            matrices = {name: scored(everyone, takes) for name, takes in lists.items()}
-        for size in (size for size in options.sizes if size >= MIN_IMPOSTORS or start == "from"):
-            found = defaultdict(list)
-            for group in groups(enrolment.people(), size, options.draws):
-                system = trained(origin, of(enrolment, group))
-                if start == "pooled":
-                    table = {name: scored(system, takes) for name, takes in lists.items()}
-                else:
-                    columns = [everyone.entries.index(entry) for entry in system.entries]
-                    table = {name: (rows, values[:, columns]) for name, (rows, values) in matrices.items()}
-                whole = (
-                    table["tests"][0] + table["others"][0],
-                    torch.cat([table["tests"][1], table["others"][1]]),
-                )
-                found["strangers"].append(decisions(system, *whole, genuine=False))
-                found["short"].append(decisions(system, *table["short"], genuine=False))
-                for name in "same", "tests":
-                    found[name] += [decisions(system, *table[name], genuine=True)]
-            strangers, *rest = map(percentages, found.values())
-            worst = max(100 * verified.double().mean() for verified, _ in found["strangers"])
-            print("|", " | ".join([start, str(size), strangers, f"{worst:.1f}", *rest]), "|", flush=True)
+    background = shipped.load(options.experiment)
+    backgrounds = {corpus: thresholds.from_corpora(background, corpus.__ne__) for corpus in speech_trials()}
+    if RECIPES[options.experiment].corpora is corpora.passwords:
+        measure_passwords(backgrounds)
+    else:
+        measure_groups(backgrounds)
+        measure_cases(backgrounds)
 
 
 if __name__ == "__main__":

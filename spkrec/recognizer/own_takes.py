@@ -16,15 +16,33 @@ from spkrec.recognizer.streams import apply_steps
 from spkrec.recognizer.system import System
 
 COMPARED = 4  # of an entry's takes, that each of its takes is scored against
+HALVED = 3  # of an entry's takes, that meet themselves in halves
+ONLY_TAKE = 1.5  # halves are short and share no words, so two whole takes can score this much higher
 ENTRIES_AT_ONCE = 100
 
 
 def own_scores(system: System, takes: Takes) -> Tensor:
-    """(entries,): the mean of each entry's `sibling_scores`, or NaN if it has none."""
+    """(entries,): how high each entry's own speech scores against it, or NaN for a password of one take.
+
+    That is the mean of its `sibling_scores`. For free speech, the mean between the halves of a take
+    counts if it is higher: takes in different moods can hide how strongly their room marks them.
+    """
+    count, labels = len(takes.entries()), _labels(takes)
+
+    def means(owners: Tensor, scores: Tensor) -> Tensor:
+        valid, none = scores.isfinite(), scores.new_full((count,), torch.nan)
+        return none.scatter_reduce(0, owners[valid], scores[valid], "mean", include_self=False)
+
     pairs, scores = sibling_scores(system, takes)
-    labels, valid = _labels(takes)[pairs[:, 0]], scores.isfinite()
-    means = scores.new_full((len(takes.entries()),), torch.nan)
-    return means.scatter_reduce(0, labels[valid], scores[valid], "mean", include_self=False)
+    between = means(labels[pairs[:, 0]], scores)
+    if takes.rows[0].phrase is not None:
+        return between
+    originals = torch.tensor([row for row, take in enumerate(takes.rows) if not take.variant])
+    alone = labels[originals].bincount(minlength=count) == 1
+    rows = originals[(ranks_within(labels[originals]) < HALVED) & ~alone[labels[originals]]]
+    pairs, scores = sibling_scores(system, _apart(takes.select(rows.tolist())))
+    within = means(labels[rows[pairs[:, 0]]], scores)
+    return torch.where(alone, ONLY_TAKE * between, torch.fmax(between, within))
 
 
 @torch.no_grad()
@@ -54,6 +72,15 @@ def _labels(takes: Takes) -> Tensor:
     return torch.tensor([places[take.entry] for take in takes.rows])
 
 
+def _apart(takes: Takes) -> Takes:
+    """Each take as an entry. A password model pools a person's takes, so there each is a new person too."""
+    rows = [
+        take._replace(speaker=f"{row:09}", person=take.person if take.phrase is None else f"{row:09}")
+        for row, take in enumerate(takes.rows)
+    ]
+    return replace(takes, rows=rows)
+
+
 def _samples(system: System, takes: Takes) -> tuple[Takes, Tensor]:
     """What is compared of the takes, in their order, and the row (samples,) of each."""
     if takes.rows[0].phrase is not None:
@@ -68,20 +95,14 @@ def _samples(system: System, takes: Takes) -> tuple[Takes, Tensor]:
         spans = rows, starts[chosen], shares[chosen]
         sources = {name: functools.partial(share_of, shard, name, *spans) for name in shard.sources}
         shards.append(Shard(chosen.tolist(), dict(sources)))
-    return replace(
-        takes, rows=[takes.rows[row] for row in owners.tolist()], shards=shards, recipes={}
-    ), owners
+    samples = [takes.rows[row] for row in owners.tolist()]
+    return replace(takes, rows=samples, shards=shards, recipes={}), owners
 
 
 def _among_siblings(system: System, samples: Takes) -> tuple[Tensor, Tensor]:
     labels = _labels(samples)
     enrolled = (ranks_within(labels) < COMPARED).nonzero()[:, 0]
-    # A password model pools a person's takes, so there each sample needs a person of its own.
-    apart = [
-        take._replace(speaker=f"{row:09}", person=take.person if take.phrase is None else f"{row:09}")
-        for row, take in enumerate(samples.rows)
-    ]
-    streams, model = apply_steps(system, replace(samples, rows=apart)), system.model.with_rows({})
+    streams, model = apply_steps(system, _apart(samples)), system.model.with_rows({})
     singles = streams.select(enrolled.tolist())
     with full_precision(system.device):
         model.enroll(singles.batches(system.device, singles.entries()))

@@ -8,7 +8,7 @@ from spkrec.recognizer.background import Background
 from spkrec.recognizer.decisions import score_matrix
 from spkrec.recognizer.fitter import Fitter
 from spkrec.recognizer.gallery import Gallery
-from spkrec.recognizer.own_takes import own_scores
+from spkrec.recognizer.own_takes import ONLY_TAKE, own_scores, sibling_scores
 from spkrec.recognizer.streams import extract
 
 
@@ -19,7 +19,7 @@ def fitted(kind, rows):
 
 
 @pytest.mark.parametrize("kind", ["supervector", "normalized_fusion", "password"])
-def test_own_scores_are_those_of_takes_enrolled_alone(kind, speech, filmed):
+def test_sibling_scores_are_those_of_takes_enrolled_alone(kind, speech, filmed):
     corpus = filmed if kind == "password" else speech
     background = fitted(kind, corpus.split("background") or corpus.split("test"))
     system, by_entry = background.system, {}
@@ -31,15 +31,20 @@ def test_own_scores_are_those_of_takes_enrolled_alone(kind, speech, filmed):
         gallery = Gallery.on(background).add(extract(system, [enrolled]), Fitter())
         return float(score_matrix(gallery, extract(system, [tested])).value)
 
-    expected = [(score(first, second) + score(second, first)) / 2 for first, second in couples]
-    found = own_scores(system, extract(system, [row for couple in reversed(couples) for row in couple]))
-    assert found.tolist() == pytest.approx(expected, abs=1e-2)
+    rows = [row for couple in reversed(couples) for row in couple]
+    pairs, scores = sibling_scores(system, extract(system, rows))
+    assert sorted(pairs.tolist()) == [[row, row ^ 1] for row in range(len(rows))]
+    expected = [score(rows[enrolled], rows[tested]) for tested, enrolled in pairs.tolist()]
+    assert scores.tolist() == pytest.approx(expected, abs=1e-2)
 
 
-def test_an_only_take_meets_itself_in_halves(speech):
+def test_takes_meet_themselves_in_halves(speech):
     system = fitted("supervector", speech.split("background")).system
     row, noise = speech.split("enroll")[0], torch.randn(16000)
     repeated = replace(row, source=noise.repeat(2), sample_rate=16000, speaker="a")
     changing = replace(repeated, source=torch.cat([noise, noise.cumsum(0).diff(n=3) / 3]), speaker="b")
-    same, different = own_scores(system, extract(system, [repeated, changing])).tolist()
-    assert same > 0.99 and different < 0.8
+    other = replace(repeated, source=noise.diff(n=3).repeat(2) / 3)
+    twice = [replace(take, speaker="c") for take in (repeated, other)]
+    same, different, unlike_takes = own_scores(system, extract(system, [repeated, changing, *twice])).tolist()
+    assert same == pytest.approx(ONLY_TAKE, abs=0.02) and different < 0.8 * ONLY_TAKE
+    assert unlike_takes == pytest.approx(1, abs=0.02)

@@ -1,0 +1,1 @@
+"""How the backgrounds that ship with the package are trained, and how their thresholds are found."""

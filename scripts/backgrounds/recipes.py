@@ -1,0 +1,24 @@
+"""Which data each shipped background is made of. A new one needs only its experiment, and a row here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from backgrounds import corpora, material
+from backgrounds.corpora import Corpora
+from backgrounds.sources import Rows
+
+
+@dataclass(frozen=True)
+class Recipe:
+    training: Callable[[], Rows]
+    corpora: Callable[[], Corpora]  # that set its thresholds
+    cohort: Callable[[], Rows] | None = None  # for a set-up that normalises its scores
+
+
+RECIPES = {
+    "speaker": Recipe(material.free_speech, corpora.free_speech, lambda: material.many_channels(540)),
+    "speaker_telephone": Recipe(material.free_speech, corpora.free_speech),
+    "password": Recipe(material.words, corpora.passwords),
+    "password_compact": Recipe(material.words_and_faces, corpora.passwords),
+    "password_video": Recipe(material.words_and_faces, corpora.passwords),
+}
