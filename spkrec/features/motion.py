@@ -111,7 +111,8 @@ def _looks(images: Tensor, origins: Tensor, size: tuple[int, int]) -> Tensor:
 
     ys, xs = span(0), span(1)
     numbers = torch.arange(len(images), device=images.device)
-    regions = images[numbers[:, None, None], ys[:, :, None], xs[:, None]].float()
+    lines = images.flatten(0, 1).index_select(0, (numbers[:, None] * images.shape[1] + ys).flatten())
+    regions = lines.unflatten(0, ys.shape).gather(2, xs[:, None].expand(*ys.shape, -1)).float()
     regions = regions - regions.mean((1, 2), keepdim=True)
     down = create_dct(ROWS, ys.shape[1], "ortho").to(regions)
     across = create_dct(2 * COLUMNS, xs.shape[1], "ortho").to(regions)[:, ::2]

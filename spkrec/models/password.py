@@ -235,10 +235,17 @@ class Password(Model):
         distinct = torch.stack([keys // count, keys % count], 1)
         return mean_log_likelihoods(audio.values, audio.lengths, mixtures, distinct)[places]
 
-    def _cosines(self, audio: Stream, pairs: Tensor) -> Tensor:
+    def _against_ubm(self, audio: Stream, pairs: Tensor) -> tuple[Tensor, Tensor]:
+        """The UBM's log-likelihood per frame (P,), and the cosines (P,) of supervectors if they count."""
+        rows = pairs[:, 0]
+        if not self.cosine_weight or self.up_to == "speaker":
+            everyone = all_pairs(len(audio.lengths), 1, pairs.device)
+            world = mean_log_likelihoods(audio.values, audio.lengths, self.ubm[None], everyone)[rows]
+            return world, torch.zeros_like(world)
+        statistics = recording_statistics(audio, self.ubm)  # one pass gives both
         used, entries = pairs[:, 1].unique(return_inverse=True)
-        tests = levels.supervectors(self.ubm, recording_statistics(audio, self.ubm))
-        return (tests @ self.enrolled["supervector"][used].T)[pairs[:, 0], entries]
+        cosines = levels.supervectors(self.ubm, statistics) @ self.enrolled["supervector"][used].T
+        return (statistics.log_likelihood / audio.lengths.clamp(min=1))[rows], cosines[rows, entries]
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
         if not self.twin or not (noisy := self._noisy(batch)[pairs[:, 0]]).any():
@@ -253,18 +260,15 @@ class Password(Model):
 
     def _scores(self, batch: Batch, pairs: Tensor) -> Scores:
         audio, rows = self.read(batch), pairs[:, 0]
-        everyone = all_pairs(len(batch), 1, pairs.device)
-        world = mean_log_likelihoods(audio.values, audio.lengths, self.ubm[None], everyone)[rows]
+        world, cosines = self._against_ubm(audio, pairs)
         speaker_score = self._speaker_likelihoods(audio, pairs) - world
         unused = torch.full_like(speaker_score, torch.nan)
         parts = {"speaker_score": speaker_score, "table_score": unused, "sync_score": unused}
         if self.up_to == "speaker":
             return Scores.of(speaker_score, None, **parts)
         alignment, frames = self.align(batch, pairs), audio.lengths[rows].clamp(min=1)
-        score = alignment.totals / frames - world
+        score = alignment.totals / frames - world + self.cosine_weight * cosines
         score = score - self.voice_discount * (speaker_score - self.voice_cap).clamp(min=0)
-        if self.cosine_weight:
-            score = score + self.cosine_weight * self._cosines(audio, pairs)
         parts["table_score"] = alignment.gains / frames
         if self.up_to != "synchrony":
             return Scores.of(score, None, **parts)

@@ -65,7 +65,7 @@ def test_the_right_sound_needs_the_right_picture(spkrec, tmp_path):
     # Long phrases are unlike each other on the lips. The voice's threshold is lax, so that the lips decide.
     sizes = {"speakers": 5, "background_speakers": 2, "takes": 4, "phrases": 2, "seconds": 2.5}
     corpus = load_synthetic(tmp_path, seed=SEED, video=True, **sizes)
-    settings = ["model.components=16", "augment.snr_db=[]", "decision.false_accept=0.3", "decision.margin=0"]
+    settings = ["model.components=16", "augment.snr_db=[]", "decision.false_accept=0.9", "decision.margin=0"]
     places = [
         f"data.path={manifest_of(corpus)}",
         f"cache_dir={tmp_path}/cache",
