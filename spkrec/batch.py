@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, overload
 import torch
 from torch import Tensor
 
-from spkrec.functional.padding import close_up, concatenate_padded, zero_padding
+from spkrec.functional.padding import close_up, concatenate_padded, free_bytes, zero_padding
 
 RESIDENT_BATCHES = 16
 
@@ -122,10 +122,28 @@ class Mapped(Sequence[Batch]):
 
 
 class OnDevice(Mapped):
-    """Recordings that lie in main memory or on disk, and move to a device as they are read."""
+    """Recordings that lie in main memory or on disk, and move to a device as they are read.
+
+    They stay on a card for later passes, until torch holds half of the memory that the card had free.
+    """
 
     def __init__(self, source: Recordings, device: torch.device) -> None:
         super().__init__(source, functools.partial(Batch.to, device=device))
+        self.device, self.kept = device, dict[int, Batch]()
+
+    def __getitem__(self, index: Any) -> Any:
+        number = range(len(self))[index]
+        if isinstance(number, range):
+            return Mapped(number, self.__getitem__)
+        if number in self.kept:
+            return self.kept[number]
+        batch = super().__getitem__(number)
+        if (
+            self.device.type == "cuda"
+            and torch.cuda.memory_allocated(self.device) < free_bytes(self.device) / 2
+        ):
+            self.kept[number] = batch
+        return batch
 
 
 @dataclass(frozen=True)

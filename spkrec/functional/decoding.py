@@ -25,6 +25,7 @@ from spkrec.functional.padding import (
 from spkrec.kernels import primitive, uncompiled
 
 NEVER = -torch.inf
+MAX_SCANNED_STATES = 8  # `_scan` does as many times the loop's arithmetic as there are states
 
 
 class Posteriors(NamedTuple):
@@ -35,6 +36,8 @@ class Posteriors(NamedTuple):
 
 def _logsumexp(values: Tensor, dim: int) -> Tensor:
     """torch.logsumexp, with zero gradients in place of NaN where everything is -inf."""
+    if not values.requires_grad:
+        return values.logsumexp(dim)
     possible = (values != NEVER).any(dim, keepdim=True)
     return values.where(possible, 0).logsumexp(dim).where(possible.squeeze(dim), NEVER)
 
@@ -59,16 +62,42 @@ def best_paths(
     return totals, torch.stack(path[::-1], 1).where(running & (totals > NEVER)[:, None], -1)
 
 
-@primitive()
+def _scan(first: Tensor, steps: Tensor) -> Tensor:
+    """Scores (B, S) carried through steps (B, N, S, S) -> (B, N + 1, S), in log N rounds.
+
+    Steps are joined in pairs, which gives the even frames. Each odd frame is one step after an even one.
+    """
+    if not steps.shape[1]:
+        return first[:, None]
+    leading, following = steps[:, 0::2], steps[:, 1::2]
+    even = _scan(first, _logsumexp(leading[:, : following.shape[1], :, :, None] + following[:, :, None], 3))
+    lattice = even.new_empty(len(first), steps.shape[1] + 1, first.shape[1])
+    lattice[:, 0::2] = even
+    lattice[:, 1::2] = _logsumexp(even[:, : leading.shape[1], :, None] + leading, 2)
+    return lattice
+
+
+@primitive(triton=True)
 def forward_lattice(
     emissions: Tensor, lengths: Tensor, transitions: Tensor, conditions: Tensor, start: Tensor
 ) -> Tensor:
     """Float64 (B, T, S): the log probability of the frames up to t, ending in each state; -inf in padding."""
     emissions = zero_padding(emissions, lengths)
-    steps = [start + emissions[:, 0]]
-    for t in range(1, emissions.shape[1]):
-        steps.append(_logsumexp(steps[-1][:, :, None] + transitions[conditions[:, t]], 1) + emissions[:, t])
-    return torch.stack(steps, 1).where(length_mask(lengths, emissions.shape[1])[..., None], NEVER)
+    (batch, frames, states), first = emissions.shape, start + emissions[:, 0]
+    if emissions.is_cuda and states <= MAX_SCANNED_STATES:  # a card would wait for each frame's launches
+        parts = [
+            _scan(first[rows], transitions[conditions[rows, 1:]] + emissions[rows, 1:, None])
+            for rows in chunks(batch, frames * states**3, emissions)
+        ]
+        lattice = torch.cat(parts)
+    else:
+        scores = [first]
+        for t in range(1, frames):
+            scores.append(
+                _logsumexp(scores[-1][..., None] + transitions[conditions[:, t]], 1) + emissions[:, t]
+            )
+        lattice = torch.stack(scores, 1)
+    return lattice.where(length_mask(lengths, frames)[..., None], NEVER)
 
 
 def _prepare(

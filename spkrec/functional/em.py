@@ -1,7 +1,6 @@
 """Maximum-likelihood training of Gaussian mixtures by splitting and EM."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from spkrec.functional.mixture import Mixture, Statistics
@@ -58,7 +57,8 @@ def split_components(mixtures: Mixture, empty: Tensor, size: int) -> Mixture:
     """
     sources, sides = plan_splits(mixtures.weights, empty, size)
     spreads = mixtures.spreads
-    axes = F.one_hot((spreads / mixtures.merged()[1][:, None]).argmax(2), spreads.shape[2])
+    widest = (spreads / mixtures.merged()[1][:, None]).argmax(2, keepdim=True)
+    axes = widest == torch.arange(spreads.shape[2], device=spreads.device)
     weights = take_frames(mixtures.weights, sources) / (1 + sides.abs())
     means = split_means(mixtures.means, axes * spreads.sqrt(), sources, sides)
     return Mixture(weights / weights.sum(1, keepdim=True), means, take_frames(mixtures.variances, sources))

@@ -2,33 +2,43 @@
 
 import functools
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from spkrec.functional.padding import pad_to
 from spkrec.kernels import primitive, uncompiled
 
 MAX_STEPS = 12  # Laguerre's method needs about four; clustered roots need more
 ONE_WAY_DEGREE = 16
 
 
-def _evaluate(series: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The value and two derivatives at x of the Chebyshev series (terms, ...), by Clenshaw's recurrence."""
-    b1 = b2 = d1 = d2 = e1 = e2 = torch.zeros_like(x)
-    twice = 2 * x
-    for coefficient in series.unbind()[:0:-1]:
-        e1, e2 = twice * e1 - e2 + 4 * d1, e1
-        d1, d2 = twice * d1 - d2 + 2 * b1, d1
-        b1, b2 = twice * b1 - b2 + coefficient, b1
-    return x * b1 - b2 + series[0], x * d1 - d2 + b1, x * e1 - e2 + 2 * d1
+@functools.lru_cache
+def _operators(degree: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The numbers 0 to `degree`, and matrices (3, degree + 1, degree + 1) that multiply a Chebyshev series.
+
+    They give the series itself and those of its first two derivatives.
+    """
+    with torch.inference_mode(False):
+        identity = np.eye(degree + 1)
+        derived = [np.polynomial.chebyshev.chebder(identity, times).T for times in range(3)]
+        matrices = [pad_to(torch.tensor(matrix), identity.shape) for matrix in derived]
+        return torch.arange(degree + 1.0).double().to(device), torch.stack(matrices).to(device)
+
+
+def _polynomials(x: Tensor, orders: Tensor) -> Tensor:
+    """T_k(x) = cos(k acos x), for x (..., 1) and each k in orders (K,) -> (..., K)."""
+    return x.clamp(-1, 1).acos_().mul(orders).cos_()
 
 
 def _divide(series: Tensor, root: Tensor) -> Tensor:
-    """The series (terms, N) over (x - root), up to a factor: Clenshaw's partial sums."""
-    sums = [torch.zeros_like(root), series[-1]]
-    for coefficient in series.unbind()[-2:0:-1]:
-        sums.append(2 * root * sums[-1] - sums[-2] + coefficient)
-    return torch.stack([sums[-1] / 2, *sums[-2:0:-1]])
+    """The series (N, terms) over (x - root) for roots (N, 1), up to a factor: Clenshaw's partial sums."""
+    coefficients = series.split(1, 1)
+    sums = [torch.zeros_like(root), coefficients[-1]]
+    for coefficient in coefficients[-2:0:-1]:
+        sums.append((coefficient - sums[-2]).addcmul_(root, sums[-1], value=2))
+    return torch.cat([sums[-1] / 2, *sums[-2:0:-1]], 1)
 
 
 @primitive(torch.float64, triton=True)
@@ -38,17 +48,18 @@ def chebyshev_roots(series: Tensor, max_steps: int) -> Tensor:
     From the right of all real roots, Laguerre's method reaches the largest and never passes it. That one
     is divided out and the search goes on, so no root is missed however close its neighbour is.
     """
-    remaining, x, roots = series.T.contiguous(), torch.ones_like(series[:, 0]), []
+    x, roots = series.new_ones(len(series), 1), []
     for degree in range(series.shape[1] - 1, 0, -1):
+        orders, derivatives = _operators(degree, series.device)
+        three = series @ derivatives  # (3, N, terms)
         for _ in range(max_steps if degree > 2 else 1):  # a step is exact for lines and parabolas
-            value, slope, curve = _evaluate(remaining, x)
-            root = (
-                ((degree - 1) * ((degree - 1) * slope.square() - degree * value * curve)).clamp(min=0).sqrt()
-            )
-            x = x - degree * value / (slope + root.copysign(slope))
+            value, slope, curve = (three * _polynomials(x, orders)).sum(2, keepdim=True).unbind()
+            radicand = slope.square().addcmul_(value, curve, value=-degree / max(degree - 1, 1))
+            root = radicand.clamp_(min=0).sqrt_().copysign_(slope)
+            x = x.addcdiv(value, slope.add(root, alpha=degree - 1), value=-degree)
         roots.append(x)
-        remaining = _divide(remaining, x)
-    return torch.stack(roots, 1)
+        series = _divide(series, x)
+    return torch.cat(roots, 1)
 
 
 def _falling_roots(series: Tensor) -> Tensor:
@@ -91,7 +102,10 @@ def lpc_to_lsp(coefficients: Tensor) -> Tensor:
         series = torch.addmm(matrix[0], a, matrix[1:])
         roots = _falling_roots(series.detach())
         if series.requires_grad:  # a Newton step from the root has the root's gradient
-            value, slope, _ = _evaluate(series.T[..., None], roots)
+            orders, derivatives = _operators(roots.shape[1], a.device)
+            value, slope, _ = (
+                (series @ derivatives)[:, :, None] * _polynomials(roots[..., None], orders)
+            ).sum(3)
             roots = roots - (value - value.detach()) / slope.detach()
         cosines[:, parity::2] = roots
     return cosines.acos().to(coefficients.dtype).view_as(coefficients)

@@ -1,11 +1,18 @@
 """Padded batches: (batch, time, ...) values with a length per row."""
 
+import functools
 from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
 from spkrec.kernels import primitive
+
+CPU_CHUNK = 1 << 19  # numbers; they fit the cache
+CARD_CHUNK = 1 << 26  # at most; an operation on so many takes far longer than its launch
+BYTES_PER_NUMBER = (
+    256  # of free memory: a number may have several float64 temporaries, and features need room
+)
 
 
 def length_mask(lengths: Tensor, size: int) -> Tensor:
@@ -94,12 +101,22 @@ def all_pairs(rows: int, columns: int, device: torch.device) -> Tensor:
     return torch.stack([flat // max(columns, 1), flat % max(columns, 1)], 1)
 
 
+@functools.cache
+def free_bytes(card: torch.device) -> int:
+    """The card's free memory when first asked, rounded down to a power of two.
+
+    Chunks decide the order of sums, so their size should not follow every change in the card's load.
+    """
+    return 1 << max(torch.cuda.mem_get_info(card)[0].bit_length() - 1, 0)
+
+
 def chunks(count: int, cost: int, like: Tensor, scale: int = 1) -> Iterator[slice]:
-    """Slices over `count` items of `cost` numbers each, sized for the CPU's cache or to fill a GPU.
+    """Slices over `count` items of `cost` numbers each, sized for a card's memory or `scale` CPU caches.
 
     There is always one slice, so that empty input keeps its shapes.
     """
-    size = max((1 << 19 if like.is_cpu else 1 << 26) * scale // max(cost, 1), 1)
+    room = min(free_bytes(like.device) // BYTES_PER_NUMBER, CARD_CHUNK) if like.is_cuda else CPU_CHUNK * scale
+    size = max(room // max(cost, 1), 1)
     return (slice(start, start + size) for start in range(0, max(count, 1), size))
 
 

@@ -5,12 +5,26 @@ the biases in its last column.
 """
 
 import itertools
+import math
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.optim.adam import adam
 
+from spkrec.functional.padding import chunks
 from spkrec.kernels import primitive
+
+ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
+_through_sigmoid = torch.ops.aten.sigmoid_backward  # (errors, y) -> errors * y * (1 - y)
 
 
 def logits(layers: list[Tensor], inputs: Tensor) -> Tensor:
@@ -28,31 +42,66 @@ def pack(layers: list[Tensor]) -> Tensor:
     )
 
 
-def unpack(parameters: Tensor, widths: list[int]) -> list[Tensor]:
+def _matrices(parameters: Tensor, widths: list[int]) -> list[Tensor]:
+    """Views (count, outputs, inputs + 1) of each layer."""
     shapes = [(outputs, inputs + 1) for inputs, outputs in itertools.pairwise(widths)]
     parts = parameters.split([rows * columns for rows, columns in shapes], 1)
-    matrices = [part.unflatten(1, shape) for part, shape in zip(parts, shapes, strict=True)]
-    return [layer for matrix in matrices for layer in (matrix[..., :-1], matrix[..., -1:])]
+    return [part.unflatten(1, shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
-def summed_losses(
-    parameters: Tensor, widths: list[int], inputs: Tensor, classes: Tensor, squared_error: bool
-) -> Tensor:
-    """Each network's loss (count,) over its inputs (count, N, D) of classes (count, N).
+def unpack(parameters: Tensor, widths: list[int]) -> list[Tensor]:
+    return [
+        layer for matrix in _matrices(parameters, widths) for layer in (matrix[..., :-1], matrix[..., -1:])
+    ]
 
-    Output m of network n should be one where the class is n * outputs + m.
-    """
-    own_class = torch.arange(len(inputs) * widths[-1], device=inputs.device).view(len(inputs), -1, 1)
-    outputs, targets = (
-        logits(unpack(parameters, widths), inputs),
-        (classes[:, None] == own_class).to(inputs.dtype),
-    )
+
+def _targets(classes: Tensor, outputs: int, dtype: torch.dtype) -> Tensor:
+    """Classes (count, N) -> (count, outputs, N): output m of network n is one for class n * outputs + m."""
+    own_class = torch.arange(len(classes) * outputs, device=classes.device).view(len(classes), outputs, 1)
+    return (classes[:, None] == own_class).to(dtype)
+
+
+def _losses(outputs: Tensor, targets: Tensor, squared_error: bool) -> Tensor:
     if squared_error:
         return (outputs.sigmoid() - targets).square().sum((1, 2))
     return F.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum((1, 2))
 
 
-@primitive()
+def summed_losses(
+    parameters: Tensor, widths: list[int], inputs: Tensor, classes: Tensor, squared_error: bool
+) -> Tensor:
+    """Each network's loss (count,) over its inputs (count, N, D) of classes (count, N)."""
+    outputs = logits(unpack(parameters, widths), inputs)
+    return _losses(outputs, _targets(classes, widths[-1], inputs.dtype), squared_error)
+
+
+class _Backpropagation:
+    """Writes the mean loss's gradient into `gradient` (count, P), in a third of autograd's operations."""
+
+    def __init__(self, parameters: Tensor, widths: list[int], squared_error: bool) -> None:
+        self.gradient, self.squared_error = torch.empty_like(parameters), squared_error
+        self.matrices, self.slopes = _matrices(parameters, widths), _matrices(self.gradient, widths)
+        self.backwards = [matrix[..., :-1].mT for matrix in self.matrices[1:]]
+
+    def __call__(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        """Inputs (count, D + 1, N) end in a row of ones, for the biases. Returns logits, like `targets`."""
+        hidden, extended = [], [inputs]
+        for matrix in self.matrices[:-1]:
+            hidden.append(matrix.bmm(extended[-1]).sigmoid_())
+            extended.append(F.pad(hidden[-1], (0, 0, 0, 1), value=1.0))
+        found = self.matrices[-1].bmm(extended[-1])
+        outputs = found.sigmoid()
+        errors, scale = outputs - targets, 1 / inputs.shape[2]
+        if self.squared_error:
+            errors, scale = _through_sigmoid(errors, outputs), 2 * scale
+        for n in reversed(range(len(self.matrices))):
+            self.slopes[n].baddbmm_(errors, extended[n].mT, beta=0, alpha=scale)
+            if n:
+                errors = _through_sigmoid(self.backwards[n - 1].bmm(errors), hidden[n - 1])
+        return found
+
+
+@primitive(triton=True)
 def train_epoch(
     state: Tensor,
     steps_taken: int,
@@ -68,15 +117,17 @@ def train_epoch(
 
     Network n learns from table[rows[n]] in that order. Returns the new state and each network's mean loss.
     """
-    parameters, first, second = state.detach().unbind()
-    totals = state.new_zeros(len(rows))
-    for step, chosen in enumerate(rows.split(batch_size, 1), steps_taken + 1):
-        with torch.enable_grad():
-            losses = summed_losses(
-                parameters.requires_grad_(), widths, table[chosen].detach(), classes[chosen], squared_error
-            )
-            (gradient,) = torch.autograd.grad(losses.sum() / chosen.shape[1], parameters)
-        first, second = first.lerp(gradient, 0.1), second.lerp(gradient.square(), 0.001)
-        change = first / (1 - 0.9**step) / ((second / (1 - 0.999**step)).sqrt() + 1e-8)
-        parameters, totals = parameters.detach() - learning_rate * change, totals + losses.detach()
-    return torch.stack([parameters, first, second]), totals / rows.shape[1]
+    state = state.detach().clone(memory_format=torch.contiguous_format)
+    (parameters, first, second), step = state.unbind(), state.new_full((), steps_taken, dtype=torch.float32)
+    backpropagate, totals = _Backpropagation(parameters, widths, squared_error), state.new_zeros(len(rows))
+    tensors: Any = [parameters], [backpropagate.gradient], [first], [second], [], [step]
+    cost = len(rows) * batch_size * (widths[0] + widths[-1])
+    for part in chunks(math.ceil(rows.shape[1] / batch_size), cost, state):  # of minibatches
+        chosen, found = rows[:, part.start * batch_size : part.stop * batch_size], []
+        inputs = F.pad(table[chosen].detach(), (0, 1), value=1.0).mT
+        targets = _targets(classes[chosen], widths[-1], state.dtype)
+        for minibatch in zip(inputs.split(batch_size, 2), targets.split(batch_size, 2), strict=True):
+            found.append(backpropagate(*minibatch))
+            adam(*tensors, lr=learning_rate, fused=True, **ADAM)
+        totals += _losses(torch.cat(found, 2), targets, squared_error)
+    return state, totals / rows.shape[1]

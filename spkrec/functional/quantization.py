@@ -19,7 +19,7 @@ def _nearest(frames: Tensor, codebooks: Tensor) -> tuple[Tensor, Tensor]:
     return cells, frames - take_frames(codebooks, cells)
 
 
-@primitive()
+@primitive(triton=True)
 def cell_moments(frames: Tensor, lengths: Tensor, codebooks: Tensor, owners: Tensor) -> Tensor:
     """Assign frames (B, T, D) to the cells of codebooks[owners], of shape (G, K, D) and (B,).
 

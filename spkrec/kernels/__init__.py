@@ -2,6 +2,7 @@
 
 The torch form, in `spkrec.functional`, is the definition: differentiable, for any device and dtype.
 A kernel has the same name and arguments, in the module of the same name under `cpu/` or `cuda/`.
+A Triton kernel returns NotImplemented for sizes that it leaves to the torch form.
 """
 
 import functools
@@ -14,22 +15,23 @@ from typing import Any, Literal, ParamSpec, TypeVar, cast
 
 import torch
 
+from spkrec.kernels import verdicts
 from spkrec.kernels.precision import full_precision
 
 __all__ = ["full_precision", "primitive", "uncompiled", "use"]
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-Backend = Literal["auto", "torch", "triton"]
+Backend = Literal["auto", "torch", "triton"] | frozenset[str]
 
 _chosen: ContextVar[Backend | None] = ContextVar("spkrec_kernels", default=None)
 
 
 @contextmanager
 def use(backend: Backend) -> Iterator[None]:
-    """Within the block, run the torch forms ("torch") or the Triton kernels ("triton").
+    """Within the block, run the torch forms ("torch") all Triton kernels ("triton") or a set of them by name.
 
-    The environment variable SPKREC_KERNELS does the same for a whole process.
+    The environment variable SPKREC_KERNELS does the first two for a whole process.
     """
     token = _chosen.set(backend)
     try:
@@ -38,14 +40,21 @@ def use(backend: Backend) -> Iterator[None]:
         _chosen.reset(token)
 
 
-def _kernel_package(tensors: list[torch.Tensor], dtype: torch.dtype, triton: bool) -> str | None:
+def _triton_chosen(name: str, backend: str | frozenset[str], device: torch.device) -> bool:
+    """Unless it is asked for, a Triton kernel runs only where `spkrec doctor` has approved it."""
+    if isinstance(backend, frozenset):
+        return name in backend
+    return backend == "triton" or name in verdicts.approved(device)
+
+
+def _kernel_package(name: str, tensors: list[torch.Tensor], dtype: torch.dtype, triton: bool) -> str | None:
     backend = _chosen.get() or os.environ.get("SPKREC_KERNELS", "auto")
     needs_gradients = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     transformed = torch._C._are_functorch_transforms_active()
     if backend == "torch" or needs_gradients or transformed or tensors[0].dtype != dtype:
         return None
-    # The Triton kernels have not run on a card, so CUDA keeps the torch forms unless asked.
-    if backend == "triton" and triton and (tensors[0].is_cuda or os.environ.get("TRITON_INTERPRET") == "1"):
+    on_card = triton and (tensors[0].is_cuda or verdicts.interpreted())
+    if on_card and _triton_chosen(name, backend, tensors[0].device):
         return "cuda"
     return "cpu" if tensors[0].is_cpu else None
 
@@ -67,11 +76,12 @@ def primitive(
 
         def dispatch(*args: Any, **kwargs: Any) -> Result:
             tensors = [value for value in (*args, *kwargs.values()) if isinstance(value, torch.Tensor)]
-            package = _kernel_package(tensors, dtype, triton)
+            package = _kernel_package(definition.__name__, tensors, dtype, triton)
             if package == "cpu":  # Numba heeds none of torch's settings
                 return kernel(package)(*args, **kwargs)
             with full_precision(tensors[0].device):
-                return (kernel(package) if package else definition)(*args, **kwargs)
+                result = kernel(package)(*args, **kwargs) if package else NotImplemented
+                return definition(*args, **kwargs) if result is NotImplemented else result
 
         return cast(Callable[Arguments, Result], functools.wraps(definition)(uncompiled(dispatch)))
 

@@ -1,5 +1,7 @@
 """A GMM-HMM per speaker (Mechhoud 3.2.1)."""
 
+import functools
+import operator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -98,7 +100,8 @@ class HMMTraining(StatisticsStage):
         return self.mixtures.weights.shape[2] == self.model.components
 
     def align(self, batch: Batch) -> decoding.Posteriors:
-        model, pairs = self.model, torch.stack([torch.arange(len(batch)).to(batch.labels), batch.labels], 1)
+        rows = torch.arange(len(batch), device=batch.labels.device)
+        model, pairs = self.model, torch.stack([rows, batch.labels], 1)
         trellis = model.trellis(batch, self.mixtures, self.transitions, pairs)
         emissions, _, lengths, conditions, *_ = trellis
         if self.position == 0 and model.topology == "left_to_right":
@@ -115,13 +118,19 @@ class HMMTraining(StatisticsStage):
         (frames, lengths, _), states = self.model.read(batch), self.model.states
         scores, occupancy, arcs = self.align(batch)
         mixtures = self.mixtures.flatten()
-        parts = [
-            gather_statistics(
-                frames, lengths, mixtures, batch.labels * states + s, len(mixtures.means), weights
+        slots = batch.labels * states + torch.arange(states, device=frames.device)[:, None]  # (S, B)
+        weights = occupancy.movedim(2, 0)
+
+        def gather_states(part: slice) -> Statistics:
+            """Each recording is repeated for each of these states, weighted by its presence there."""
+            copies, sizes = (x.expand(len(slots[part]), *x.shape).flatten(0, 1) for x in (frames, lengths))
+            presence = weights[part].flatten(0, 1)
+            return gather_statistics(
+                copies, sizes, mixtures, slots[part].flatten(), len(mixtures.means), presence
             )
-            for s, weights in enumerate(occupancy.unbind(2))
-        ]
-        return Alignment(sum(parts[1:], parts[0]), arcs, scores.nan_to_num(neginf=0).sum())
+
+        parts = map(gather_states, chunks(states, frames.numel(), frames))
+        return Alignment(functools.reduce(operator.add, parts), arcs, scores.nan_to_num(neginf=0).sum())
 
     def update(self, statistics: Alignment) -> dict[str, Tensor]:
         mixtures = maximize(statistics.states, self.mixtures.flatten(), self.model.variance_floor)
@@ -133,6 +142,6 @@ class HMMTraining(StatisticsStage):
         self.mixtures = Mixture(
             *(part.unflatten(0, (-1, self.model.states)) for part in vars(mixtures).values())
         )
-        # A tenth of a count keeps every allowed arc possible.
-        self.transitions = F.normalize(statistics.arcs.to(self.allowed) + 0.1 * self.allowed, p=1, dim=2)
+        # A tenth of a count keeps every allowed arc possible. Equal segments of a short take skip states.
+        self.transitions = F.normalize((statistics.arcs.to(self.allowed) + 0.1) * self.allowed, p=1, dim=2)
         return {"log_likelihood": statistics.scores / statistics.states.counts.sum()}

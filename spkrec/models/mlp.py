@@ -92,18 +92,19 @@ class MLP(Model):
         device, count, total = own.rows.device, len(own.sizes), len(own.rows)
         if self.single_network:
             while True:
-                order = torch.randperm(total, generator=generator).to(device)
+                order = torch.randperm(total, generator=generator).to(device, non_blocking=True)
                 yield Examples(own.rows, own.classes, order[None])
         pools = [own] if rivals is own else [own, rivals]
         table, classes = torch.cat([p.rows for p in pools]), torch.cat([p.classes for p in pools])
         first_rival, targets = len(table) - len(rivals.rows), max(total // count, 1)
         others = targets if self.balanced else len(rivals.rows) - len(rivals.rows) // count
-        while True:
-            shares = torch.rand(count, targets + others, generator=generator, dtype=torch.float64).to(device)
-            mine = own.starts + (shares[:, :targets] * own.sizes).long()
-            theirs = (shares[:, targets:] * (len(rivals.rows) - rivals.sizes)).long()
+        rival_counts = len(rivals.rows) - rivals.sizes
+        while True:  # the host draws, so that a seed gives the same examples on every device
+            shares = torch.rand(count, targets + others, generator=generator, dtype=torch.float64)
+            mine, theirs = shares.to(device, non_blocking=True).split([targets, others], 1)
+            mine, theirs = own.starts + (mine * own.sizes).long(), (theirs * rival_counts).long()
             theirs = first_rival + theirs + rivals.sizes * (theirs >= rivals.starts)  # steps over its own
-            order = torch.randperm(targets + others, generator=generator)
+            order = torch.randperm(targets + others, generator=generator).to(device, non_blocking=True)
             yield Examples(table, classes, torch.cat([mine, theirs], 1)[:, order])
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:

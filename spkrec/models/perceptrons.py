@@ -67,6 +67,7 @@ class PerceptronTraining(Stage):
         self.best_loss = torch.full_like(parameters[:, 0], torch.inf)
         self.stale = torch.zeros_like(self.best_loss)
         self.epoch = self.updates = 0
+        self.earliest_stop = patience  # the first epoch at which every network may have run out of patience
         self.optimizer: Optimizer | None = None  # in place of the Adam that `train_epoch` has built in
         self.scheduler: Any = None
 
@@ -124,5 +125,7 @@ class PerceptronTraining(Stage):
         better = (loss < self.best_loss) & (self.stale < self.patience)
         self.best_parameters = self.adam[0].where(better[:, None], self.best_parameters)
         self.best_loss, self.stale = loss.where(better, self.best_loss), (self.stale + 1) * ~better
-        self.done = self.epoch >= self.steps or bool((self.stale >= self.patience).all())
+        if self.epoch >= self.earliest_stop:  # reading a value waits for a GPU, so it is done only then
+            self.earliest_stop = self.epoch + self.patience - int(self.stale.min())
+        self.done = self.epoch >= min(self.steps, self.earliest_stop)
         return {"loss": training_loss.mean(), "held_out_loss": loss.mean()}

@@ -1,8 +1,10 @@
-"""The Viterbi recursion and its trace back in one kernel, with the scores in registers.
+"""The Viterbi recursion with its trace back, and the forward recursion, each in one kernel.
 
 Each state reads only the states that may precede it, so a left-to-right model costs two or three
 additions per state and frame, whatever its size.
 """
+
+from typing import Any
 
 import torch
 import triton
@@ -13,6 +15,38 @@ from spkrec.kernels.cuda.tiles import launch
 
 TILE = 256  # sequences × states in one program
 NEVER = tl.constexpr(-float("inf"))
+LOWEST = tl.constexpr(-1e300)  # finite, so that -inf less this is no NaN
+
+
+@triton.jit
+def _tile(
+    lengths: tl.tensor,
+    batch: tl.tensor,
+    width: tl.tensor,
+    S: tl.constexpr,
+    SEQUENCES: tl.constexpr,
+    STATES: tl.constexpr,
+) -> tuple:
+    """This program's sequences, states and lengths, where their first frames lie, and which are real."""
+    b, s = tl.program_id(0).to(tl.int64) * SEQUENCES + tl.arange(0, SEQUENCES), tl.arange(0, STATES)
+    length = tl.minimum(tl.load(lengths + b, b < batch, 0), width).to(tl.int32)
+    return b, s, length, (b * width * S)[:, None] + s[None, :], (length > 0)[:, None] & (s < S)[None, :]
+
+
+@triton.jit
+def _arrivals(
+    scores: tl.tensor,
+    sources: tl.tensor,
+    table: tl.tensor,
+    rank: tl.tensor,
+    running: tl.tensor,
+    S: tl.constexpr,
+) -> tuple:
+    """Each state's predecessor of this rank, and the score of coming from it: (sequences, states) both."""
+    s = tl.arange(0, scores.shape[1])
+    source = tl.broadcast_to(tl.load(sources + rank * S + s, s < S, 0)[None, :], scores.shape)
+    arc = tl.load(table[:, None] + rank * S + s[None, :], running, 0.0)
+    return source, tl.gather(scores, source, 1) + arc
 
 
 @triton.jit
@@ -34,11 +68,9 @@ def _best_paths(
     SEQUENCES: tl.constexpr,
     STATES: tl.constexpr,
 ) -> None:
-    b, s = tl.program_id(0).to(tl.int64) * SEQUENCES + tl.arange(0, SEQUENCES), tl.arange(0, STATES)
-    length = tl.minimum(tl.load(lengths + b, b < batch, 0), width).to(tl.int32)
+    b, s, length, cells, real = _tile(lengths, batch, width, S, SEQUENCES, STATES)
     longest, ranks = tl.max(length), tl.load(fan_in).to(tl.int32)
-    cells, edges = (b * width * S)[:, None] + s[None, :], (b * S)[:, None] + s[None, :]
-    real = (length > 0)[:, None] & (s < S)[None, :]
+    edges = (b * S)[:, None] + s[None, :]
     scores = tl.load(start + edges, real, NEVER) + tl.load(emissions + cells, real, 0.0)
     broken = scores != scores  # a later maximum could hide a NaN
     for t in range(1, longest):
@@ -46,10 +78,7 @@ def _best_paths(
         table = arcs + tl.load(conditions + b * width + t, t < length, 0) * (S * S)
         best, origin = tl.full(scores.shape, NEVER, tl.float64), tl.zeros(scores.shape, tl.int32)
         for rank in range(ranks):
-            source = tl.broadcast_to(tl.load(sources + rank * S + s, s < S, 0)[None, :], scores.shape)
-            arrival = tl.gather(scores, source, 1) + tl.load(
-                table[:, None] + rank * S + s[None, :], running, 0.0
-            )
+            source, arrival = _arrivals(scores, sources, table, rank, running, S)
             broken |= arrival != arrival
             origin = tl.where(arrival > best, source, origin)
             best = tl.where(arrival > best, arrival, best)
@@ -68,21 +97,73 @@ def _best_paths(
         state = tl.where(tracing, previous.to(tl.int32), state)
 
 
+@triton.jit
+def _forward_lattice(
+    emissions: tl.tensor,
+    lengths: tl.tensor,
+    sources: tl.tensor,
+    fan_in: tl.tensor,
+    arcs: tl.tensor,
+    conditions: tl.tensor,
+    start: tl.tensor,
+    lattice: tl.tensor,
+    batch: tl.tensor,
+    width: tl.tensor,
+    S: tl.constexpr,
+    SEQUENCES: tl.constexpr,
+    STATES: tl.constexpr,
+) -> None:
+    b, s, length, cells, real = _tile(lengths, batch, width, S, SEQUENCES, STATES)
+    ranks = tl.load(fan_in).to(tl.int32)
+    scores = tl.load(start + (b * S)[:, None] + s[None, :], real, NEVER) + tl.load(
+        emissions + cells, real, 0.0
+    )
+    tl.store(lattice + cells, scores, real)
+    for t in range(1, tl.max(length)):
+        running = real & (t < length)[:, None]
+        table = arcs + tl.load(conditions + b * width + t, t < length, 0) * (S * S)
+        peak, mass = tl.full(scores.shape, LOWEST, tl.float64), tl.zeros(scores.shape, tl.float64)
+        for rank in range(ranks):  # a running log-sum-exp
+            _, arrival = _arrivals(scores, sources, table, rank, running, S)
+            higher = tl.maximum(peak, arrival)
+            peak, mass = higher, mass * tl.exp(peak - higher) + tl.exp(arrival - higher)
+        # As in the torch form, one NaN spoils every state that follows, whatever the arcs.
+        broken = tl.max((real & (scores != scores)).to(tl.int32), 1) > 0
+        scores = peak + tl.log(mass) + tl.load(emissions + cells + t * S, running, 0.0)
+        scores = tl.where(broken[:, None], float("nan"), scores)
+        tl.store(lattice + cells + t * S, scores, running)
+
+
+def _predecessors(transitions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Sources [rank, to], the allowed ones first; the most that a state has; the tables in that order."""
+    forbidden = (transitions == -torch.inf).all(0)
+    sources = forbidden.byte().argsort(dim=0, stable=True)
+    fan_in = (~forbidden).sum(0).max()  # stays on the device
+    return sources.int(), fan_in, transitions.gather(1, sources.expand_as(transitions))
+
+
+def _launch(kernel: Any, emissions: Tensor, *others: Tensor) -> None:
+    batch, width, states = emissions.shape
+    padded = triton.next_power_of_2(states)
+    sequences = max(TILE // padded, 1)
+    tiles = {"S": states, "SEQUENCES": sequences, "STATES": padded}
+    launch(kernel, triton.cdiv(batch, sequences), emissions, *others, batch, width, **tiles)
+
+
 def best_paths(
     emissions: Tensor, lengths: Tensor, transitions: Tensor, conditions: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
     batch, width, states = emissions.shape
-    forbidden = (transitions == -torch.inf).all(0)
-    sources = forbidden.byte().argsort(dim=0, stable=True)  # [rank, to], the allowed ones first
-    fan_in = (~forbidden).sum(0).max()  # stays on the device
-    arcs = transitions.gather(1, sources.expand_as(transitions))
     pointers = emissions.new_empty(emissions.shape, dtype=torch.uint8 if states <= 256 else torch.int16)
     totals, paths = transitions.new_empty(batch), emissions.new_full((batch, width), -1, dtype=torch.long)
-    padded = triton.next_power_of_2(states)
-    sequences = max(TILE // padded, 1)
-    inputs = emissions, lengths, sources.int(), fan_in, arcs, conditions, start, end
-    tiles = {"S": states, "SEQUENCES": sequences, "STATES": padded}
-    launch(
-        _best_paths, triton.cdiv(batch, sequences), *inputs, pointers, totals, paths, batch, width, **tiles
-    )
+    inputs = emissions, lengths, *_predecessors(transitions), conditions, start, end
+    _launch(_best_paths, *inputs, pointers, totals, paths)
     return totals, paths
+
+
+def forward_lattice(
+    emissions: Tensor, lengths: Tensor, transitions: Tensor, conditions: Tensor, start: Tensor
+) -> Tensor:
+    lattice = emissions.new_full(emissions.shape, -torch.inf, dtype=torch.float64)
+    _launch(_forward_lattice, emissions, lengths, *_predecessors(transitions), conditions, start, lattice)
+    return lattice

@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 
-def launch(kernel: Any, programs: int, *arguments: Tensor | int, **constants: Any) -> None:
+def launch(kernel: Any, programs: int, *arguments: Tensor | float, **constants: Any) -> None:
     """Run on the device of the first argument. Outputs must be contiguous already; inputs are made so."""
     if programs:
         arguments = tuple(value.contiguous() if isinstance(value, Tensor) else value for value in arguments)

@@ -1,0 +1,1 @@
+"""What `spkrec doctor` finds out: the installation, and how the kernels fare on a card."""
