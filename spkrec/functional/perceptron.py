@@ -23,6 +23,7 @@ ADAM: dict[str, Any] = {
     "weight_decay": 0,
     "amsgrad": False,
     "maximize": False,
+    "fused": True,
 }
 _through_sigmoid = torch.ops.aten.sigmoid_backward  # (errors, y) -> errors * y * (1 - y)
 
@@ -128,6 +129,6 @@ def train_epoch(
         targets = _targets(classes[chosen], widths[-1], state.dtype)
         for minibatch in zip(inputs.split(batch_size, 2), targets.split(batch_size, 2), strict=True):
             found.append(backpropagate(*minibatch))
-            adam(*tensors, lr=learning_rate, fused=True, **ADAM)
+            adam(*tensors, lr=learning_rate, **ADAM)
         totals += _losses(torch.cat(found, 2), targets, squared_error)
     return state, totals / rows.shape[1]
