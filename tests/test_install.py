@@ -16,11 +16,10 @@ THREE_COMMANDS = """
 import sys
 from spkrec.cli import main
 from spkrec.data.corpus import read_recordings
-manifest = sys.argv[1]
-take = next(row for row in read_recordings(manifest) if row.split == "test")
-assert main(["enroll", "voices", manifest]) == 0
-assert main(["verify", "voices", str(take.source), "--speaker", take.speaker]) == 1  # too few for a threshold
-assert main(["identify", "voices", str(take.source)]) == 0
+takes = [str(row.source) for row in read_recordings(sys.argv[1]) if row.speaker == "voice01"]
+assert main(["enroll", "voices", *takes, "--speaker", "voice01"]) == 0  # on the shipped background
+assert main(["verify", "voices", takes[0], "--speaker", "voice01"]) == 0
+assert main(["identify", "voices", takes[0]]) == 0
 """
 
 

@@ -168,7 +168,7 @@ def info(model_file: Path, as_json: bool) -> int:
         print("steps:", ", ".join(f"{name} {type(step).__name__}" for name, step in system.steps.items()))
     print("model:", ", ".join(dict.fromkeys(type(model).__name__ for model in system.model.models())))
     names = (name if phrase is None else f"{name} ({phrase})" for name, phrase in gallery.entries)
-    print("enrolled:", ", ".join(names))
+    print("enrolled:", ", ".join(names) or "nobody")
     totals = {"all tensors": parts.total(), "the file": model_file.stat().st_size}
     for name, size in {**parts, **totals}.items():
         print(f"{size:>14,} bytes  {name}")

@@ -71,9 +71,9 @@ def test_identify_keeps_the_order_of_files_and_can_answer_unknown(spkrec, model_
 
 
 @pytest.mark.parametrize("count", [1, 2])
-def test_too_few_speakers_enrol_but_nobody_is_accepted(count, spkrec, speech, genuine, tmp_path):
+def test_too_few_pooled_speakers_enrol_but_nobody_is_accepted(count, spkrec, speech, genuine, tmp_path):
     root = folders(tmp_path / "people", takes_of(speech, "enroll", *voices(1, 2)[:count]))
-    status, out, _ = spkrec("enroll", tmp_path / "model", root)
+    status, out, _ = spkrec("enroll", tmp_path / "model", root, "--pooled")
     assert status == 0 and "no threshold" in out
     status, out, _ = spkrec("verify", tmp_path / "model", genuine, "--speaker", "voice01")
     assert status == 1 and "no threshold" in out

@@ -128,14 +128,16 @@ def test_a_failed_change_leaves_the_recognizer_as_it_was(speech, genuine):
         assert recognizer.entries == entries and same_tensors(recognizer.system, before)
 
 
-def test_removing_everyone_leaves_an_empty_file_that_can_start_again(speech, genuine, tmp_path):
-    recognizer = Recognizer()
+@pytest.mark.parametrize("pooled", [False, True])
+def test_removing_everyone_leaves_an_empty_file_that_can_start_again(pooled, speech, genuine, tmp_path):
+    recognizer = Recognizer(pooled=pooled)
     recognizer.enroll(takes_of(speech, "enroll", *voices(1, 2)))
     for name in voices(1, 2):
         recognizer.remove(name)
     recognizer.save(tmp_path / "model")
     recognizer = Recognizer.load(tmp_path / "model")
-    assert not recognizer.system.state_dict() and not recognizer.gallery.takes.rows
+    assert same_tensors(recognizer.system, Recognizer(pooled=pooled).system)
+    assert not recognizer.gallery.takes.rows
     with pytest.raises(InputError, match="nobody is enrolled"):
         recognizer.identify(genuine)
     recognizer.enroll(takes_of(speech, "enroll", "voice01"))
