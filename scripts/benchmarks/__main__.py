@@ -38,7 +38,7 @@ def main() -> int:
     settings = [("cpu", "auto")]
     if torch.cuda.is_available():
         hardware += f", {torch.cuda.get_device_name()}"
-        settings += [("cuda", "auto"), ("cuda", "triton")]
+        settings += [("cuda", "torch"), ("cuda", "triton")]
     print(f"{hardware}; {', '.join(f'{name} {version(name)}' for name in PACKAGES.split())}.\n\n{HEADER}")
 
     disagreements = 0

@@ -39,7 +39,7 @@ class Compensation(Step):
     def transform(self, stream: Stream) -> Stream:
         mixture, frames = load_mixture(self.background, "channel_"), stream.values
         offsets = torch.zeros_like(frames[:, :1])
-        for _ in range(REFINEMENTS):
+        for _ in range(REFINEMENTS if self.components > 1 else 1):  # for one Gaussian the first is exact
             statistics = recording_statistics(stream._replace(values=frames - offsets), mixture)
             counts = statistics.counts[..., None]
             residuals = ((statistics.sums - counts * mixture.means) / mixture.variances).sum(1, keepdim=True)
