@@ -11,13 +11,18 @@ from importlib.metadata import version
 import algorithms
 import commands
 import front_ends
+import networks
 import speaker_models
 import torch
 import vectors
 from harness import HEADER
 
 # A case takes a device and yields its races, smallest first.
-CASES = front_ends.CASES | algorithms.CASES | speaker_models.CASES | vectors.CASES | commands.CASES
+CASES = {
+    name: case
+    for module in (front_ends, algorithms, speaker_models, vectors, networks, commands)
+    for name, case in module.CASES.items()
+}
 PACKAGES = (
     "torch torchaudio numba scikit-learn faiss-cpu hmmlearn librosa diffsptk "
     "opencv-python-headless speechbrain"

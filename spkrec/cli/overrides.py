@@ -59,8 +59,11 @@ def plain(value: Any) -> Any:
 
 def check(overrides: list[str], multirun: bool, config_dir: Path | None, config_name: str = "config") -> Plan:
     """Build every job's system, so that a mistake in the last job is refused before the first one runs."""
-    search = [f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"] if config_dir else []
-    with initialize_config_dir(str(CONFIGS), version_base="1.3"), refusals_in_one_line():
+    folders = [CONFIGS, config_dir.resolve()] if config_dir else [CONFIGS]
+    if not (CONFIGS / config_name).with_suffix(".yaml").exists():
+        folders.reverse()  # `hydra.searchpath` serves no primary config
+    search = [f"hydra.searchpath=[{quoted(f'file://{folder}')}]" for folder in folders[1:]]
+    with initialize_config_dir(str(folders[0]), version_base="1.3"), refusals_in_one_line():
         return _check(config_name, parse(search + overrides), multirun)
 
 

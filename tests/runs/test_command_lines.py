@@ -99,3 +99,9 @@ def test_a_closed_pipe_loses_no_job(run, monkeypatch):
     monkeypatch.setattr(run_module, "_show", closed)
     sweep = run("-m", "model.codes=2,4")
     assert ([job.record["status"] for job in sweep.jobs], sweep.err) == (["finished"] * 2, "")
+
+
+def test_a_primary_config_may_lie_in_the_config_dir(run, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/study.yaml").write_text("defaults: [config, _self_]\nmodel: {codes: 2}\n")
+    assert run("--config-dir", "mine", "--config-name", "study").record["config"]["model"]["codes"] == 2
