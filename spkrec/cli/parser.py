@@ -24,24 +24,46 @@ def make_parser() -> argparse.ArgumentParser:
     report = command("report", "evaluate", "rebuild a sweep's table, summary.csv and figure")
     report.add_argument("sweep", type=Path)
     evaluate = command("evaluate", "evaluate", "compute metrics from any tool's score file", json=True)
-    evaluate.add_argument("scores", type=Path)
-    evaluate.add_argument("--trials", type=Path, help="a key that says which trials are targets")
-    evaluate.add_argument("--out", type=Path, help="a folder for metrics.json and the figures")
-    evaluate.add_argument("--calibrated", action="store_true", help="the scores are log-likelihood ratios")
+    evaluate.add_argument("scores", type=Path, help="a score file, or a run's folder")
     evaluate.add_argument(
-        "--p-target",
-        type=float,
-        default=0.01,
-        metavar="P",
-        help="the target prior of the DCF (default: 0.01)",
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="also give the metrics for each of its values",
     )
     evaluate.add_argument(
-        "--columns",
-        metavar="NAMES",
-        help="the score file's columns in order, from enrol, test, score, label, true_speaker, side, "
-        "and _ for one to skip; or renames, such as dist=score",
+        "--recordings",
+        type=Path,
+        metavar="FILE",
+        help="a table of the tests, with `path` and the columns for --by",
     )
-    evaluate.add_argument("--trial-columns", metavar="NAMES", help="the same for --trials")
+    evaluate.add_argument("--worst", type=int, metavar="N", help="list the N worst speakers and recordings")
+    compare = command(
+        "compare", "compare", "paired differences, DET curves and tables for a paper", json=True
+    )
+    compare.add_argument(
+        "systems", nargs="+", type=Path, metavar="RUN_OR_SCORES", help="runs, sweeps or score files"
+    )
+    compare.add_argument(
+        "--name",
+        action="append",
+        default=[],
+        dest="names",
+        metavar="NAME",
+        help="what to call each system, in order",
+    )
+    compare.add_argument(
+        "--metric",
+        action="append",
+        default=[],
+        dest="metrics",
+        metavar="KEY",
+        help="one to show; the first one ranks",
+    )
+    for reading in (evaluate, compare):
+        _add_score_options(reading)
+    evaluate.set_defaults(p_target=0.01)
     enroll = command("enroll", "enrolment", "create a model file, or add speakers to one")
     enroll.add_argument(
         "paths",
@@ -99,3 +121,21 @@ def make_parser() -> argparse.ArgumentParser:
         "doctor", "doctor", "report the installation and, on a GPU, check and time the kernels", json=True
     )
     return parser
+
+
+def _add_score_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--trials", type=Path, help="a key that says which trials count, and which are targets"
+    )
+    command.add_argument("--out", type=Path, metavar="DIR", help="a folder for the results and figures")
+    command.add_argument("--calibrated", action="store_true", help="the scores are log-likelihood ratios")
+    command.add_argument(
+        "--p-target", type=float, metavar="P", help="the target prior of the DCF (default: 0.01)"
+    )
+    command.add_argument(
+        "--columns",
+        metavar="NAMES",
+        help="the score file's columns in order, from enrol, test, score, label, true_speaker, side, "
+        "and _ for one to skip; or renames, such as dist=score",
+    )
+    command.add_argument("--trial-columns", metavar="NAMES", help="the same for --trials")

@@ -11,8 +11,13 @@ from spkrec.lists.tables import LINE
 TRIAL = ("speaker", "phrase", "path", "recording")  # the columns that tell one trial from another
 
 
-def keyed(scores: pl.DataFrame, path: Path, trials: pl.DataFrame, key: Path) -> pl.DataFrame:
-    """Exactly the trials of the key, in its order. Names are matched as a run matches them."""
+def keyed(
+    scores: pl.DataFrame, path: Path, trials: pl.DataFrame, key: Path, lines: bool = True
+) -> pl.DataFrame:
+    """Exactly the trials of the key, in its order. Names are matched as a run matches them.
+
+    `lines` says that the key's row numbers are lines of its file.
+    """
     for table, file in ((scores, path), (trials, key)):
         if "path" not in table or ("speaker" in scores and "speaker" not in table):
             raise InputError(
@@ -28,7 +33,7 @@ def keyed(scores: pl.DataFrame, path: Path, trials: pl.DataFrame, key: Path) -> 
     if scores.select(on).equals(trials.select(on)):
         return trials.hstack(scores.drop(on))
     trials = trials.with_columns(
-        _respelt(trials[name], scores[name], path, key) for name in ("speaker", "path") if name in on
+        respelt(trials[name], scores[name], path, key) for name in ("speaker", "path") if name in on
     )
     joined = (
         trials.lazy()
@@ -41,18 +46,19 @@ def keyed(scores: pl.DataFrame, path: Path, trials: pl.DataFrame, key: Path) -> 
     if repeats.any():
         conflicts = joined.filter(repeats & (pl.col("score") != pl.col("score").shift()))
         if len(conflicts):
-            raise InputError(f"{path}: has different scores for the trial {_first_trial(conflicts)}")
+            raise InputError(f"{path}: has different scores for the trial {first_trial(conflicts)}")
         joined = joined.filter(~repeats)
     missing = joined.filter(pl.col("score").is_null())
     if len(missing):
+        place = f" on line {missing[LINE][0]}" if lines else ""
         raise InputError(
             f"{path}: has no score for {len(missing)} of the {len(trials)} trials in {key}, "
-            f"such as {_first_trial(missing)} on line {missing[LINE][0]}"
+            f"such as {first_trial(missing)}{place}"
         )
     return joined
 
 
-def _respelt(listed: pl.Series, scored: pl.Series, path: Path, key: Path) -> pl.Series:
+def respelt(listed: pl.Series, scored: pl.Series, path: Path, key: Path) -> pl.Series:
     """The key's names as the scores spell them. One that they lack stays as it is."""
     asked, known = (names.unique().drop_nulls().to_list() for names in (listed, scored))
     if set(asked) <= set(known):
@@ -72,5 +78,5 @@ def _respelt(listed: pl.Series, scored: pl.Series, path: Path, key: Path) -> pl.
     return listed.cast(pl.String).replace(spellings).cast(pl.Categorical)
 
 
-def _first_trial(table: pl.DataFrame) -> str:
+def first_trial(table: pl.DataFrame) -> str:
     return "`" + " ".join(str(table[name][0]) for name in ("speaker", "path") if name in table) + "`"

@@ -1,5 +1,6 @@
 """Writing scores.csv, and reading it or another tool's scores as a table of trials."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -8,7 +9,8 @@ import polars.selectors as cs
 
 from spkrec.errors import InputError
 from spkrec.evaluation.keys import keyed
-from spkrec.evaluation.results import GATE_PREFIX, PART_SUFFIX
+from spkrec.evaluation.results import GATE_PREFIX
+from spkrec.evaluation.scored import PART_SUFFIX
 from spkrec.files import atomic
 from spkrec.lists.columns import KEY, NO_SCORE_WORDS, SCORES, SPOOFING_LABELS, Kind
 from spkrec.lists.layouts import Layout, find_layout
@@ -36,15 +38,20 @@ def write_scores(trials: pl.DataFrame, path: Path) -> None:
 
 
 def read_scores(
-    path: Path, key: Path | None = None, columns: str | None = None, key_columns: str | None = None
+    path: Path,
+    key: Path | None = None,
+    columns: str | None = None,
+    key_columns: str | None = None,
+    more: Sequence[str] = (),
 ) -> pl.DataFrame:
     """Trials with `score`, `target` and any other known column. With a key, exactly the key's trials.
 
-    `columns` and `key_columns` name the columns of the two files, as `enrol,test,_,score`.
+    `columns` and `key_columns` name the columns of the two files, as `enrol,test,_,score`. `more`
+    names other columns to keep as text, if either file has them.
     """
-    trials = _read(path, SCORES, columns)
+    trials = _read(path, SCORES, columns, more)
     if key is not None:
-        trials = keyed(trials, path, _read(key, KEY, key_columns), key)
+        trials = keyed(trials, path, _read(key, KEY, key_columns, more), key)
     elif "target" not in trials:
         if "speaker" not in trials or "true_speaker" not in trials:
             raise InputError(f"{path}: has no `target` or `label` column; give the trial list with --trials")
@@ -54,9 +61,27 @@ def read_scores(
     return _with_voxceleb_speakers(trials.drop(LINE))
 
 
-def _read(path: Path, kind: Kind, columns: str | None) -> pl.DataFrame:
+def column_names(path: Path, kind: Kind, columns: str | None = None) -> list[str]:
+    return list(filter(None, find_layout(path, kind, columns).columns))
+
+
+def read_text_columns(path: Path, kind: Kind, names: Sequence[str]) -> pl.DataFrame:
+    """`path`, and those of the named columns that the file has."""
+    layout = find_layout(path, kind)
+    table = read_table(layout, {name: _text(name) for name in ("path", *names) if name in layout.columns})
+    if table.is_empty():
+        raise InputError(f"{path}: has no rows")
+    return table.drop(LINE).cast(pl.Categorical)
+
+
+def _text(name: str) -> pl.Expr:
+    return pl.col(name).str.strip_chars().str.replace(f"^'({FORMULA})", "$1")
+
+
+def _read(path: Path, kind: Kind, columns: str | None, more: Sequence[str]) -> pl.DataFrame:
     layout = find_layout(path, kind, columns)
-    values = {name: value for name in layout.columns if (value := _parsed(name, layout)) is not None}
+    values = {name: _text(name).cast(pl.Categorical) for name in more if name in layout.columns}
+    values |= {name: value for name in layout.columns if (value := _parsed(name, layout)) is not None}
     table = read_table(layout, values)
     if table.is_empty():
         raise InputError(f"{path}: has no trials")
@@ -90,7 +115,7 @@ def _parsed(name: str, layout: Layout) -> pl.Expr | None:
         absent = absent.fill_null(layout.separator != BLANKS)
         return pl.when(absent).then(-float("inf")).otherwise(number)
     if name in NAMES:
-        text = cell.str.to_lowercase() if name == "kind" else cell.str.replace(f"^'({FORMULA})", "$1")
+        text = cell.str.to_lowercase() if name == "kind" else _text(name)
         if name == "path" and "side" in layout.columns:
             text = text.str.strip_suffix(_side_suffix()) + _side_suffix()
         return text.cast(pl.Categorical)

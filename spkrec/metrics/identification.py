@@ -54,9 +54,13 @@ class Identification:
     def accuracy(self) -> float | None:
         return fraction(self.correct[self.known])
 
+    def named(self, passes: Values) -> np.ndarray:
+        """Whether each recording's best claim passes (recordings, enrolled)."""
+        return as_array(passes, np.bool_)[np.arange(len(self.best)), self.best] & (self.best >= 0)
+
     def open_set(self, passes: Values) -> OpenSetRates:
         """Rates when a recording is named only if its best claim passes (recordings, enrolled)."""
-        accepted = as_array(passes, np.bool_)[np.arange(len(self.best)), self.best] & (self.best >= 0)
+        accepted = self.named(passes)
         outcomes = (accepted & self.correct, ~accepted, accepted & ~self.correct)
         right, missed, confused = (fraction(flags[self.known]) for flags in outcomes)
         return OpenSetRates(right, missed, confused, fraction(accepted[~self.known]))

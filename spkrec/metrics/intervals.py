@@ -1,80 +1,143 @@
-"""95 % confidence intervals. Trials of one speaker are correlated, so the bootstrap draws speakers."""
+"""95 % confidence intervals that cover the speakers drawn and the seeds."""
 
+import functools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from spkrec.metrics.arrays import Values, as_array, as_scores, both_classes
-from spkrec.metrics.roc import hull_crossings
-
 Interval = tuple[float, float]
 
-LEVEL = 0.95
-RESAMPLES = 1000
-THRESHOLDS = 128
-MAX_GROUPS = 2000  # more speakers are drawn in this many groups, which leaves the variance as it is
+TAIL = 0.025  # the chance of a miss on each side
 
 
-def eer_interval(scores: Values, target: Values, speakers: Values, seed: int = 0) -> Interval | None:
-    """From scores, target flags and claimed speakers counting from 0, each (trials,).
+class Measure(NamedTuple):
+    """A metric of one set of scores."""
 
-    None if fewer than two speakers have target trials.
+    value: float
+    draws: np.ndarray | None = None  # (DRAWS,) of a Bootstrap; NaN where a draw has no trials for it
+    people: int = 0  # how many it rests on
+    trials: int = 0  # behind a figure that lies between 0 and 1; 0 for any other
+    optimism: float = 0.0  # how far too low it may be, for having been tuned on these very trials
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The mean of a metric over one seed or several."""
+
+    by_seed: dict[int, Measure]
+
+    @property
+    def values(self) -> list[float]:
+        return [measure.value for measure in self.by_seed.values()]
+
+    @property
+    def value(self) -> float:
+        values = self.values
+        return values[0] if len(set(values)) == 1 else math.fsum(values) / len(values)
+
+    @functools.cached_property
+    def draws(self) -> np.ndarray | None:
+        """Of the mean. None unless every seed has draws of at least two people."""
+        drawn = [measure.draws for measure in self.by_seed.values() if measure.draws is not None]
+        return np.mean(drawn, 0) if len(drawn) == len(self.by_seed) and self.people > 1 else None
+
+    @property
+    def people(self) -> int:
+        return min(measure.people for measure in self.by_seed.values())
+
+    def interval(self) -> Interval | None:
+        """None where there are no speakers to draw, and no seeds that differ."""
+        sources = [_of_seeds(self.values)]
+        if self.draws is not None:
+            sources.append(_of_speakers(self.draws, self.people))
+        variance, quantile = _combined(sources, TAIL)
+        if self.draws is None and not variance:
+            return None
+        trials = min(measure.trials for measure in self.by_seed.values())
+        if self.draws is not None and trials:
+            fair = min(self.value + np.mean([measure.optimism for measure in self.by_seed.values()]), 1.0)
+            low, _ = _wilson(self.value, variance, quantile, trials)
+            _, high = _wilson(float(fair), variance, quantile, trials)
+            return low, high
+        margin = quantile * math.sqrt(variance)
+        return max(self.value - margin, 0.0), self.value + margin
+
+
+def difference(a: Estimate, b: Estimate, tail: float = TAIL) -> Interval | None:
+    """For a minus b, paired by speaker and, if both ran the same seeds, by seed."""
+    if a.by_seed.keys() == b.by_seed.keys():
+        sources = [_of_seeds([a.by_seed[seed].value - b.by_seed[seed].value for seed in a.by_seed])]
+    else:
+        sources = [_of_seeds(a.values), _of_seeds(b.values)]
+    if a.draws is not None and b.draws is not None:
+        sources.append(_of_speakers(a.draws - b.draws, min(a.people, b.people)))
+    elif not any(source.variance for source in sources):
+        return None
+    variance, quantile = _combined(sources, tail)
+    gap, margin = a.value - b.value, quantile * math.sqrt(variance)
+    return gap - margin, gap + margin
+
+
+def level_with_best(estimates: Sequence[Estimate], higher_is_better: bool) -> list[bool]:
+    """Which estimates cannot be told from the best. The truly best one is among them 95 times in 100.
+
+    It is lost only if one of the others beats it by chance, so the 5 % is shared among the others.
     """
-    scores, target, groups = as_scores(scores), as_array(target, np.bool_), _groups(speakers)
-    ranked = np.sort(both_classes(scores[target], scores[~target])[0])
-    if np.ptp(groups[target]) == 0:
-        return None
-    # Spacing the thresholds geometrically in rank resolves an EER of 0.1 % as well as one of 10 %.
-    ranks = np.geomspace(1, len(ranked), THRESHOLDS).round().astype(int) - 1
-    thresholds = np.unique(ranked[ranks])
-    bins = len(thresholds) + 1
-    cells = (groups * 2 + target) * bins + np.searchsorted(thresholds, scores, side="right")
-    counts = np.bincount(cells, minlength=(groups.max() + 1) * 2 * bins).reshape(-1, 2, bins)
-    below = np.pad(counts.cumsum(2), ((0, 0), (0, 0), (1, 0)))
-    drawn = _resampled_sums(below.reshape(len(below), -1), seed).reshape(RESAMPLES, 2, -1)
-    drawn = drawn[(drawn[:, :, -1] > 0).all(1)]
-    rejected = drawn / drawn[:, :, -1:]
-    return _percentiles(hull_crossings(rejected[:, 1], 1 - rejected[:, 0]))
+    best = (max if higher_is_better else min)(estimates, key=lambda estimate: estimate.value)
+    tail = 2 * TAIL / max(len(estimates) - 1, 2)
+    gaps = [difference(estimate, best, tail) for estimate in estimates]
+    return [gap is None or gap[0] <= 0 <= gap[1] for gap in gaps]
 
 
-def rate_interval(flags: Values, speakers: Values, seed: int = 0) -> Interval | None:
-    """For the mean of flags (N,), from the speaker of each. None with fewer than two speakers."""
-    groups = _groups(speakers)
-    counts = np.stack([np.bincount(groups, as_array(flags, np.float64)), np.bincount(groups)], axis=1)
-    counts = counts[counts[:, 1] > 0]
-    if len(counts) < 2:
-        return None
-    drawn = _resampled_sums(counts, seed)
-    return _percentiles(drawn[:, 0] / drawn[:, 1])
+@functools.cache
+def student_quantile(freedom: int, tail: float) -> float:
+    """The value that Student's t exceeds with probability `tail`. SciPy takes longer to import than a job.
 
-
-def mean_interval(values: Sequence[float]) -> Interval | None:
-    """Student's t interval for the mean of independent values, such as the results of several seeds."""
-    count = len(values)
-    if count < 2:
-        return None
+    >>> round(student_quantile(2, 0.025), 3)
+    4.303
+    """
     # With t = √ν tan θ the density is proportional to cos(θ)^(ν − 1), on a finite range.
-    angles = np.linspace(0, math.pi / 2, 20_001)
-    mass = np.r_[0, np.cumsum(np.cos((angles[1:] + angles[:-1]) / 2) ** (count - 2))]
-    quantile = math.sqrt(count - 1) * math.tan(np.interp(LEVEL * mass[-1], mass, angles))
-    mean, margin = np.mean(values), quantile * np.std(values, ddof=1) / math.sqrt(count)
-    return float(mean - margin), float(mean + margin)
+    angles = np.linspace(0, math.pi / 2, 10_001)
+    mass = np.r_[0, np.cumsum(np.cos((angles[1:] + angles[:-1]) / 2) ** (freedom - 1))]
+    return math.sqrt(freedom) * math.tan(np.interp((1 - 2 * tail) * mass[-1], mass, angles))
 
 
-def _groups(speakers: Values) -> np.ndarray:
-    return as_array(speakers, np.int64) % MAX_GROUPS
+class _Source(NamedTuple):
+    """One cause of error in a mean."""
+
+    variance: float
+    freedom: int
 
 
-def _resampled_sums(counts: np.ndarray, seed: int) -> np.ndarray:
-    """Sums (RESAMPLES, K) of the rows of counts (groups, K), drawn with replacement."""
-    groups = len(counts)
-    draws = np.random.default_rng(seed).integers(groups, size=(RESAMPLES, groups))
-    draws += np.arange(RESAMPLES)[:, None] * groups
-    times_drawn = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
-    return times_drawn.astype(np.float64) @ counts.astype(np.float64)
+def _of_seeds(values: Sequence[float]) -> _Source:
+    if len(set(values)) == 1:
+        return _Source(0.0, 0)
+    return _Source(float(np.var(values, ddof=1)) / len(values), len(values) - 1)
 
 
-def _percentiles(values: np.ndarray) -> Interval:
-    low, high = np.quantile(values, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-    return float(low), float(high)
+def _of_speakers(draws: np.ndarray, people: int) -> _Source:
+    return _Source(float(np.var(draws[~np.isnan(draws)])), people - 1)
+
+
+def _combined(sources: Sequence[_Source], tail: float) -> tuple[float, float]:
+    """The whole variance, and its t quantile with Satterthwaite's degrees of freedom."""
+    variance = sum(source.variance for source in sources)
+    shares = [(source.variance / variance) ** 2 / source.freedom for source in sources if source.variance]
+    freedom = round(1 / sum(shares)) if shares else max(source.freedom for source in sources)
+    return variance, student_quantile(max(freedom, 1), tail)
+
+
+def _wilson(rate: float, variance: float, quantile: float, trials: int) -> Interval:
+    """Wilson's interval, for as many independent trials as would give this variance, and `trials` at most.
+
+    Unlike percentiles of the draws, it leans away from 0 and 1, and has a width where no error was seen.
+    """
+    spread = rate * (1 - rate)
+    count = min(spread / variance, trials) if spread and variance else trials
+    pull = quantile**2 / count
+    centre, margin = rate + pull / 2, math.sqrt(pull * spread + pull**2 / 4)
+    low, high = (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
+    return max(min(low, rate), 0.0), min(max(high, rate), 1.0)

@@ -52,9 +52,13 @@ class Roc:
 
     def min_cllr(self) -> float:
         """Each edge of the hull is one step of the best monotonic calibration."""
-        shares = np.abs(np.diff(self.hull().rates()))  # (2, edges): of the targets, of the non-targets
-        odds_against = np.divide(shares.sum(0), shares, out=np.ones_like(shares), where=shares > 0)
-        return float((shares * np.log2(odds_against)).sum() / 2)
+        hull = self.hull()
+        return float((np.abs(np.diff(hull.rates())) * hull.edge_costs()).sum() / 2)
+
+    def edge_costs(self) -> np.ndarray:
+        """(2, edges): the bits that a target and a non-target cost, if each edge is given one score."""
+        shares = np.abs(np.diff(self.rates()))
+        return np.log2(np.divide(shares.sum(0), shares, out=np.ones_like(shares), where=shares > 0))
 
 
 def hull_crossings(miss: np.ndarray, false_accept: np.ndarray) -> np.ndarray:
@@ -102,21 +106,41 @@ def eer_interpolated(targets: Values, nontargets: Values) -> float:
     >>> eer_interpolated([1.0, 3.0], [0.0, 2.0]), eer([1.0, 3.0], [0.0, 2.0])
     (0.5, 0.25)
     """
-    targets, nontargets = map(np.sort, both_classes(targets, nontargets))
+    classes = [np.sort(scores) for scores in both_classes(targets, nontargets)]
+    threshold = _crossing(classes)
+    (x0, y0), (x1, y1) = _rates(classes, threshold, "left"), _rates(classes, threshold, "right")
+    return x0 + (x1 - x0) * (y0 - x0) / ((y0 - x0) + (x1 - y1))
 
-    def rates(threshold: float, side: Literal["left", "right"]) -> tuple[float, float]:
-        """Misses and false accepts just below ("left") or just above the threshold."""
-        miss, rejected = (np.searchsorted(s, threshold, side) / len(s) for s in (targets, nontargets))
-        return float(miss), 1 - float(rejected)
+
+def equal_error_threshold(targets: Values, nontargets: Values) -> float:
+    """The threshold next to where the two error rates cross, on the side with less error.
+
+    >>> 2 < equal_error_threshold([3.0, 4.0], [1.0, 2.0]) <= 3
+    True
+    """
+    classes = [np.sort(scores) for scores in both_classes(targets, nontargets)]
+    threshold = _crossing(classes)
+    if sum(_rates(classes, threshold, "left")) <= sum(_rates(classes, threshold, "right")):
+        return threshold
+    return float(np.nextafter(threshold, np.inf))
+
+
+def _rates(
+    classes: list[np.ndarray], threshold: float, side: Literal["left", "right"]
+) -> tuple[float, float]:
+    """Misses and false accepts of the two sorted classes, just below ("left") or above the threshold."""
+    miss, rejected = (np.searchsorted(scores, threshold, side) / len(scores) for scores in classes)
+    return float(miss), 1 - float(rejected)
+
+
+def _crossing(classes: list[np.ndarray]) -> float:
+    """The lowest score above which misses have caught up with false accepts. Each class's highest is one."""
 
     def crossed(threshold: float) -> bool:
-        miss, false_accept = rates(threshold, "right")
+        miss, false_accept = _rates(classes, threshold, "right")
         return miss >= false_accept
 
-    # The rates cross at the lowest score above which misses have caught up. Each class's highest is one.
-    threshold = min(scores[bisect.bisect_left(scores, True, key=crossed)] for scores in (targets, nontargets))
-    (x0, y0), (x1, y1) = rates(threshold, "left"), rates(threshold, "right")
-    return x0 + (x1 - x0) * (y0 - x0) / ((y0 - x0) + (x1 - y1))
+    return float(min(scores[bisect.bisect_left(scores, True, key=crossed)] for scores in classes))
 
 
 def min_dcf(

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from spkrec.metrics import Identification
+from spkrec.reporting.formats import shortened
 
 SIDE = 560  # pixels that the cells share
 LINE = 14  # the height of a label
@@ -20,7 +21,7 @@ NO_ANSWER = "(no valid score)"
 PALETTE = np.concatenate([np.linspace(255, ink, 128) for ink in ((8, 69, 148), (203, 24, 29))]).astype(
     np.uint8
 )
-INK = 127
+INK, RED = 127, 128  # the darkest blue, and where the reds start
 
 
 def confusion_picture(answers: Identification, names: Sequence[str], title: str) -> Image.Image:
@@ -28,7 +29,7 @@ def confusion_picture(answers: Identification, names: Sequence[str], title: str)
     merged = math.ceil(len(names) / MAX_CELLS)
     row_names = list(names[::merged])
     truth, best = answers.truth[answers.known], answers.best[answers.known]
-    column_names = row_names + [NO_ANSWER] * bool((best < 0).any())
+    column_names = [*row_names, NO_ANSWER] if (best < 0).any() else row_names
     rows, columns = truth // merged, np.where(best < 0, len(row_names), best // merged)
     counts = np.zeros((2, len(row_names), len(column_names)), dtype=np.int64)
     np.add.at(counts, ((truth != best).astype(int), rows, columns), 1)
@@ -39,15 +40,18 @@ def confusion_picture(answers: Identification, names: Sequence[str], title: str)
 
     cell = min(SIDE // len(row_names), 4 * LINE)
     every = math.ceil(LINE / cell)
-    labels = {index: _text(_shortened(column_names[index])) for index in range(0, len(row_names), every)}
-    labels |= {len(row_names): _text(NO_ANSWER)} if len(column_names) > len(row_names) else {}
+    labels = {
+        index: _text(shortened(column_names[index], MAX_LETTERS)) for index in range(0, len(row_names), every)
+    }
+    if len(column_names) > len(row_names):
+        labels[len(row_names)] = _text(NO_ANSWER)
     margin = max(label.width for label in labels.values()) + 10
     left, top, heading = margin, 3 * LINE + 6, _text(title)
     width, height = cell * len(column_names), cell * len(row_names)
     picture = Image.new("L", (max(left + width + LINE, heading.width + 8, 420), top + height + margin))
     picture.paste(heading, (4, 4))
     picture.paste(_text("Rows: true. Columns: chosen. Errors in red."), (4, LINE + 8))
-    cells = Image.fromarray(shades + np.uint8(128) * wrong)
+    cells = Image.fromarray(np.where(wrong, shades + RED, shades))
     picture.paste(cells.resize((width, height), Image.Resampling.NEAREST), (left, top))
     ImageDraw.Draw(picture).rectangle((left - 1, top - 1, left + width, top + height), outline=INK // 2)
     for index, label in labels.items():
@@ -58,7 +62,7 @@ def confusion_picture(answers: Identification, names: Sequence[str], title: str)
     for row, column in np.argwhere(shown).tolist():
         if cell >= LINE and (count := _text(str(shown[row, column]), 255)).width <= cell + 1:
             corner = left + column * cell + (cell - count.width) // 2, top + row * cell + (cell - LINE) // 2
-            base, shade = 128 * int(wrong[row, column]), int(shades[row, column])
+            base, shade = RED if wrong[row, column] else 0, int(shades[row, column])
             picture.paste(base + (0 if shade > INK * 0.6 else INK), corner, count)
     picture.putpalette(PALETTE.tobytes())
     return picture
@@ -73,11 +77,6 @@ def commonest_errors(
     labels = [*names, NO_ANSWER]
     order = np.argsort(-counts, kind="stable")[:most]
     return [(labels[pairs[i, 0]], labels[pairs[i, 1]], int(counts[i])) for i in order]
-
-
-def _shortened(name: str) -> str:
-    half = MAX_LETTERS // 2
-    return name if len(name) <= MAX_LETTERS else f"{name[: half - 1]}…{name[-half:]}"
 
 
 @functools.lru_cache(maxsize=1024)

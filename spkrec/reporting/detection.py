@@ -1,19 +1,15 @@
-"""DET curves and score histograms."""
-
-from statistics import NormalDist
+"""One system's DET curves and score histograms, by kind of trial."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from spkrec.evaluation.results import NONTARGET_KINDS, ScoredTrials
-from spkrec.metrics import Roc
+from spkrec import metrics
+from spkrec.evaluation.scored import NONTARGET_KINDS, ScoredTrials
+from spkrec.reporting.det import Curve, draw_curves
 
-DET_TICKS = np.array([0.001, 0.01, 0.1, 1, 5, 20, 50, 80]) / 100
 BINS = 50
 COLOURS = {kind: f"C{index}" for index, kind in enumerate(("target", *NONTARGET_KINDS))}
-
-probit = np.vectorize(NormalDist().inv_cdf, otypes=[float])
 
 
 def detection_figures(scored: ScoredTrials) -> dict[str, Figure]:
@@ -28,28 +24,16 @@ def detection_figures(scored: ScoredTrials) -> dict[str, Figure]:
 
 
 def _det(scored: ScoredTrials, kinds: dict[str, np.ndarray]) -> Figure:
-    figure, axes = _blank("False accepts (%)", "Misses (%)")
-    # The axes reach down to the rarest error that these trials can show.
-    rarest = np.clip(1 / max(mask.sum() for mask in kinds.values()), DET_TICKS[0], DET_TICKS[2])
-    ticks = DET_TICKS[np.searchsorted(DET_TICKS, rarest, side="right") - 1 :]
-    limits = probit(ticks[[0, -1]]) + np.array([-0.1, 0.0])
-    for kind in (kind for kind in kinds if kind != "target"):
+    figure, axes = _blank("", "")
+    against, curves = [kind for kind in kinds if kind != "target"], []
+    for kind in against:
         column = scored.judge(kind)
         scores = scored.scores(column)
-        hull = Roc.of(scores[kinds["target"]], scores[kinds[kind]]).hull()
-        # Straight edges of the hull bend on normal-deviate axes.
-        along = np.linspace(0, len(hull.misses) - 1, 12 * (len(hull.misses) - 1) + 1)
-        miss, false_accept = (np.interp(along, np.arange(len(rate)), rate) for rate in hull.rates())
-        x, y, equal = (probit(np.clip(rate, ticks[0], 0.99)) for rate in (false_accept, miss, hull.eer()))
-        label = f"{kind}{'' if column == 'score' else f' ({column})'}: EER {100 * hull.eer():.2f} %"
-        axes.plot(x, y, color=COLOURS[kind], label=label)
-        axes.plot(equal, equal, "o", color=COLOURS[kind])
-    axes.plot(limits, limits, ":", color="grey", linewidth=0.8)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_ticks(probit(ticks), [f"{100 * tick:g}" for tick in ticks])
-    axes.set(xlim=limits, ylim=limits)
-    axes.grid(alpha=0.3)
-    axes.legend(loc="upper right", fontsize="small")
+        classes = scores[kinds["target"]], scores[kinds[kind]]
+        name = kind if column == "score" else f"{kind} ({column})"
+        curves.append((f"{name}: EER {100 * metrics.eer(*classes):.2f} %", Curve.of(*classes)))
+    lines, labels = draw_curves(axes, curves, [{"color": COLOURS[kind]} for kind in against])
+    axes.legend(lines, labels, loc="best", fontsize="small")
     return figure
 
 

@@ -1,12 +1,12 @@
-"""Rows of TensorBoard's HParams tab.
+"""TensorBoard's HParams tab.
 
-No "experiment" summary is written, so the tab takes its columns from all runs and not from the first.
-The tab hides runs when a column mixes types. A job cannot know its neighbours' types, so it leaves its
-nulls out; the summary of the sweep then writes the rows again, with such columns as text.
+Each job writes its row. The tab hides runs when a column mixes types, and a job cannot know its
+neighbours' types, so it leaves its nulls out. The summary of the sweep then writes the rows again, with
+such columns as text, and says which columns there are and which come first.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -16,11 +16,14 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData, Sessi
 from spkrec.reporting.events import EventFile
 from spkrec.reporting.settings import Setting, is_number, spelled
 
+Row = Mapping[str, Setting]
+TYPES = {float: api_pb2.DATA_TYPE_FLOAT64, bool: api_pb2.DATA_TYPE_BOOL}
 
-def write_row(folder: Path, settings: Mapping[str, Setting], synthetic: bool) -> None:
+
+def write_row(folder: Path, row: Row) -> None:
     """Write or replace the row of the run in `folder`."""
     start = SessionStartInfo()
-    for key, value in {**settings, "synthetic": synthetic}.items():
+    for key, value in row.items():
         if isinstance(value, bool):
             start.hparams[key].bool_value = value
         elif isinstance(value, int | float) and math.isfinite(value):
@@ -28,26 +31,41 @@ def write_row(folder: Path, settings: Mapping[str, Setting], synthetic: bool) ->
         elif value is not None:
             start.hparams[key].string_value = spelled(value)
     end = SessionEndInfo(status=api_pb2.STATUS_SUCCESS)
-    parts = {
-        metadata.SESSION_START_INFO_TAG: HParamsPluginData(session_start_info=start),
-        metadata.SESSION_END_INFO_TAG: HParamsPluginData(session_end_info=end),
-    }
-    with EventFile(folder, "hparams", replace=True) as events:
-        for tag, data in parts.items():
-            described = metadata.create_summary_metadata(data)
-            events.add(Summary.Value(tag=tag, metadata=described, tensor=metadata.NULL_TENSOR))
+    with EventFile(folder, "hparams") as events:
+        events.add(_value(metadata.SESSION_START_INFO_TAG, HParamsPluginData(session_start_info=start)))
+        events.add(_value(metadata.SESSION_END_INFO_TAG, HParamsPluginData(session_end_info=end)))
 
 
-def align_rows(runs: Mapping[Path, tuple[Mapping[str, Setting], bool]]) -> None:
-    """Given each run's settings and whether it is synthetic, spell as text the keys that mix types."""
-    types: dict[str, set[type]] = {}
-    for settings, _ in runs.values():
-        for key, value in settings.items():
+def write_columns(
+    events: EventFile, rows: Mapping[Path, Row], parameters: Sequence[str], metrics: Mapping[str, str]
+) -> None:
+    """Declare the keys in which runs differ, with `parameters` first, and the `metrics`: tags by name.
+
+    The tab opens with five keys whatever they hold, so constant ones would push the metrics off the screen.
+    """
+    types: dict[str, set[type]] = {key: set() for key in parameters}
+    for row in rows.values():
+        for key, value in row.items():
             types.setdefault(key, set()).add(_column_type(value))
     mixed = {key for key, seen in types.items() if len(seen) > 1}
-    for folder, (settings, synthetic) in runs.items():
-        if mixed & settings.keys():
-            write_row(folder, {k: spelled(v) if k in mixed else v for k, v in settings.items()}, synthetic)
+    for folder, row in rows.items():
+        if mixed & row.keys():
+            write_row(folder, {key: spelled(value) if key in mixed else value for key, value in row.items()})
+    experiment = api_pb2.Experiment()
+    for key, seen in types.items():
+        values = {spelled(row.get(key)) for row in rows.values()}
+        if seen - {type(None)} and (len(values) > 1 or key in parameters):
+            kind = api_pb2.DATA_TYPE_STRING if key in mixed else TYPES.get(*seen, api_pb2.DATA_TYPE_STRING)
+            experiment.hparam_infos.add(name=key, type=kind, differs=key in parameters)
+    for name, tag in metrics.items():
+        experiment.metric_infos.add(name=api_pb2.MetricName(tag=tag), display_name=name)
+    events.add(_value(metadata.EXPERIMENT_TAG, HParamsPluginData(experiment=experiment)))
+
+
+def _value(tag: str, data: HParamsPluginData) -> Summary.Value:
+    return Summary.Value(
+        tag=tag, metadata=metadata.create_summary_metadata(data), tensor=metadata.NULL_TENSOR
+    )
 
 
 def _column_type(value: Setting) -> type:

@@ -1,12 +1,15 @@
 """Figures and arrays as pictures."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from PIL import Image
 
 from spkrec.metrics.arrays import as_array
@@ -16,10 +19,9 @@ def as_picture(source: Any, synthetic: bool = False) -> Image.Image:
     """From a figure, values (H, W) to colour, or RGB (H, W, 3 or 4) in [0, 1] or 0 to 255."""
     if isinstance(source, Figure):
         if synthetic:
-            source.text(0.995, 0.005, "synthetic data", ha="right", va="bottom", color="firebrick")
+            mark_synthetic(source)
         canvas = FigureCanvasAgg(source)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        with missing_glyphs_allowed():
             canvas.draw()
         pixels = np.asarray(canvas.buffer_rgba())
     else:
@@ -29,6 +31,20 @@ def as_picture(source: Any, synthetic: bool = False) -> Image.Image:
             pixels = colormaps["viridis"]((values - values.min()) / (np.ma.ptp(values) or 1))
         pixels = (pixels * (255 if pixels.max() <= 1 else 1)).clip(0, 255).astype(np.uint8)
     return Image.fromarray(pixels).convert("RGB")
+
+
+def mark_synthetic(figure: Figure) -> None:
+    figure.text(0.998, 0.01, "synthetic data", ha="right", va="bottom", rotation=90, color="firebrick")
+    if isinstance(layout := figure.get_layout_engine(), ConstrainedLayoutEngine):
+        layout.set(rect=(0, 0, 1 - 0.12 / figure.get_figwidth(), 1))
+
+
+@contextmanager
+def missing_glyphs_allowed() -> Iterator[None]:
+    """A name in a script that the font lacks is drawn as boxes, without a warning for each letter."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
 
 
 def literal(text: str) -> str:

@@ -24,6 +24,13 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Setting]:
     return flat
 
 
+def as_typed(
+    config: Mapping[str, Any], choices: Mapping[str, Any], swept: Mapping[str, Any]
+) -> dict[str, Setting]:
+    """Config groups by the name of their option, and every other value by its dotted key."""
+    return flatten(config) | {key.lstrip("+~"): plain(value) for key, value in {**choices, **swept}.items()}
+
+
 def plain(value: Any) -> Setting:
     return value if isinstance(value, Setting) else spelled(value)
 

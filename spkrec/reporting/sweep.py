@@ -8,18 +8,18 @@ import polars as pl
 
 from spkrec.evaluation.score_files import write_table
 from spkrec.reporting import hparams
-from spkrec.reporting.events import EventFile, html_table
-from spkrec.reporting.formats import SYNTHETIC_NOTE, formatted, heading
+from spkrec.reporting.events import EventFile, remove_events
+from spkrec.reporting.formats import SYNTHETIC_NOTE, formatted, heading, leading_metrics
+from spkrec.reporting.job import metric_tag
 from spkrec.reporting.pictures import as_picture
-from spkrec.reporting.settings import flatten, is_number, spelled
+from spkrec.reporting.settings import is_number, spelled
 from spkrec.reporting.sweep_figure import sweep_figure
 from spkrec.reporting.sweep_jobs import SEED, Job, find_parameters, possibly_stale, read_jobs
-from spkrec.reporting.sweep_rows import Row, group_rows, metric_names
-from spkrec.reporting.terminal import print_table
+from spkrec.reporting.sweep_rows import Row, group_rows, metric_names, standings, standings_note
+from spkrec.reporting.sweep_scalars import write_lines
+from spkrec.reporting.tables import Table
 
 SECTION = "0_summary"  # TensorBoard sorts its sections by name
-PRINTED = ("accuracy", "eer", "min_dcf")
-PRINTED_FOR_PHRASES = ("eer_impostor_correct", "eer_target_wrong", "eer_dubbed", "model_bytes")
 
 
 def summarize(folder: Path) -> int:
@@ -30,60 +30,87 @@ def summarize(folder: Path) -> int:
     rows = group_rows(jobs, parameters)
     finished = [job for job in jobs if job.failure is None]
     headline = max(finished or jobs, key=lambda job: job.record.started).record.metric
-    available = metric_names(rows)
-    wanted = PRINTED_FOR_PHRASES if "eer_target_wrong" in available else PRINTED
-    printed = [name for name in dict.fromkeys((headline, *wanted)) if name in available]
-    header, cells = _table(rows, parameters, printed)
-    notes = _notes(jobs, rows, varied, superseded)
-    print_table(header, cells, notes, labels=len(parameters))
+    printed = leading_metrics(headline, metric_names(rows))
+    headline = printed[0] if printed else headline
+    marks = standings([row.estimates.get(headline) for row in rows], headline)
+    notes = [*_interval_notes(rows, headline, marks), *_notes(jobs, varied, superseded)]
+    table = _table(rows, parameters, printed, marks, notes)
+    table.print()
 
-    write_table(_spreadsheet(rows, parameters), folder / "summary.csv")
-    synthetic = any(job.record.synthetic for job in jobs)
-    with EventFile(folder / "summary", "summary", replace=True) as events:
-        events.markup(f"{SECTION}/table", html_table(header, cells, notes))
+    write_table(_spreadsheet(rows, parameters, marks), folder / "summary.csv")
+    remove_events(folder / "summary", "summary", below=True)
+    with EventFile(folder / "summary", "summary") as events:
+        events.table(f"{SECTION}/table", table)
         if printed:
-            picture = as_picture(sweep_figure(rows, parameters, printed[0]), synthetic)
-            events.picture(f"{SECTION}/figure", picture, folder / "summary.png")
+            synthetic = any(job.record.synthetic for job in jobs)
+            picture = as_picture(sweep_figure(rows, parameters, headline), synthetic)
+            events.picture(f"{SECTION}/0_figure", picture, folder / "summary.png")
+            write_lines(folder / "summary", SECTION, rows, parameters, headline)
         else:
             (folder / "summary.png").unlink(missing_ok=True)
-    hparams.align_rows({job.folder: (flatten(job.record.config), job.record.synthetic) for job in finished})
+        if varied and finished:
+            settings = {job.folder: {**job.settings, "synthetic": job.record.synthetic} for job in finished}
+            tags = {name: metric_tag(name) for name in (*printed, *metric_names(rows))}
+            hparams.write_columns(events, settings, varied, tags)
     return len(jobs) - len(finished)
 
 
 def _table(
-    rows: Sequence[Row], parameters: list[str], metrics: list[str]
-) -> tuple[list[str], list[list[str]]]:
-    def figure(row: Row, metric: str) -> str:
-        mean, interval = row.mean(metric), row.interval(metric)
-        if mean is None:
-            return "-"
-        ends = f" [{', '.join(formatted(metric, end) for end in interval)}]" if interval else ""
-        return formatted(metric, mean) + ends * (metric == metrics[0])
-
-    def status(row: Row) -> str:
-        failed = len(row.jobs) - len(row.finished)
-        return f"{len(row.finished)} done" + f", {failed} failed" * bool(failed)
-
-    cells = [[*map(row.label, parameters), *(figure(row, m) for m in metrics), status(row)] for row in rows]
-    header = [*parameters, *map(heading, metrics), "jobs"]
-    if metrics and all(len(row.jobs) == len(row.finished) == 1 for row in rows):
-        return header[:-1], [line[:-1] for line in cells]  # the last column would say nothing
-    return header, cells
+    rows: Sequence[Row], parameters: list[str], metrics: list[str], marks: list[str], notes: list[str]
+) -> Table:
+    columns = [(key, [row.label(key) for row in rows]) for key in parameters]
+    for name in metrics:
+        cells = [
+            formatted(name, r.mean(name), r.interval(name) if name == metrics[0] else None) for r in rows
+        ]
+        columns.append((heading(name), cells))
+    if not (metrics and all(len(row.jobs) == len(row.finished) == 1 for row in rows)):
+        columns.append(("jobs", list(map(_status, rows))))
+    if any(marks):
+        columns.append(("", marks))
+    header, cells_by_column = zip(*columns, strict=True)
+    return Table(header, list(zip(*cells_by_column, strict=True)), notes, labels=len(parameters))
 
 
-def _notes(jobs: Sequence[Job], rows: Sequence[Row], varied: list[str], superseded: list[Job]) -> list[str]:
-    notes = list(dict.fromkeys(note for job in jobs for note in job.metrics.get("notes", ())))
+def _status(row: Row) -> str:
+    done, failed = len(row.finished), len(row.jobs) - len(row.finished)
+    return f"{done} done, {failed} failed" if failed else f"{done} done"
+
+
+def _interval_notes(rows: Sequence[Row], metric: str, marks: list[str]) -> list[str]:
+    notes, covered = [], []
+    bracketed = [row.estimates[metric] for row in rows if row.interval(metric)]
+    if bracketed and all(estimate.draws is not None for estimate in bracketed):
+        covered.append("speakers")
+    if any(len(estimate.by_seed) > 1 for estimate in bracketed):
+        covered.append("seeds")
     if any(len(row.finished) > 1 for row in rows):
-        notes.append("Means over seeds, with a 95 % t interval in brackets.")
+        notes.append("Figures are means over seeds.")
+    if covered:
+        notes.append(f"In brackets: 95 % intervals over {' and '.join(covered)}.")
+    if "tied" in marks:
+        notes.append(standings_note(metric))
+    if idle := sum(row.seeds_change_nothing for row in rows):
+        where = "" if idle == len(rows) else f" in {idle} of the {len(rows)} rows"
+        copies = sum(job.record.same_as is not None for row in rows for job in row.finished)
+        spared = f" Jobs that took another seed's results and were not computed: {copies}." if copies else ""
+        notes.append(f"The seeds changed nothing{where}, so they add no evidence.{spared}")
+    return notes
+
+
+def _notes(jobs: Sequence[Job], varied: list[str], superseded: list[Job]) -> list[str]:
+    notes = list(dict.fromkeys(note for job in jobs for note in job.metrics.get("notes", ())))
     if superseded:
         notes.append(f"Older jobs left out, because the same config ran again: {len(superseded)}.")
     if invalid := sum(job.metrics.get("invalid_trials") or 0 for job in jobs):
         notes.append(f"Trials without a valid score, counted as rejections: {invalid:,}.")
     if stale := possibly_stale(jobs, superseded):
-        names = ", ".join(job.folder.name for job in stale[:3]) + ", …" * (len(stale) > 3)
+        names = ", ".join(job.folder.name for job in stale[:3]) + (", …" if len(stale) > 3 else "")
         notes.append(
             f"The data or the code changed, and {len(stale)} of these jobs may predate that: {names}"
         )
+    if (versions := len({job.record.code_key for job in jobs if job.failure is None})) > 1:
+        notes.append(f"These jobs come from {versions} versions of spkrec's code or of its libraries.")
     if any(job.record.synthetic for job in jobs):
         notes.append(SYNTHETIC_NOTE)
     for job in (job for job in jobs if job.failure is not None):
@@ -92,7 +119,7 @@ def _notes(jobs: Sequence[Job], rows: Sequence[Row], varied: list[str], supersed
     return notes
 
 
-def _spreadsheet(rows: Sequence[Row], parameters: list[str]) -> pl.DataFrame:
+def _spreadsheet(rows: Sequence[Row], parameters: list[str], marks: list[str]) -> pl.DataFrame:
     columns: dict[str, list[Any]] = {}
     for key in parameters:
         numbers = all(is_number(row.setting.get(key, 0)) for row in rows)
@@ -106,6 +133,7 @@ def _spreadsheet(rows: Sequence[Row], parameters: list[str]) -> pl.DataFrame:
             for end, name in enumerate(("low", "high")):
                 columns[f"{metric}_{name}"] = [interval[end] if interval else None for interval in intervals]
     columns |= {
+        "standing": [mark or None for mark in marks],
         "seeds": [len(row.finished) for row in rows],
         "failed": [len(row.jobs) - len(row.finished) for row in rows],
         "error": [

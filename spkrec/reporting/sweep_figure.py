@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation
 
-from spkrec.reporting.formats import heading, is_rate
+from spkrec.reporting.formats import is_rate, paper_heading, shortened
+from spkrec.reporting.paper import COLUMN_INCHES, DASHES
 from spkrec.reporting.pictures import literal
 from spkrec.reporting.settings import is_number
 from spkrec.reporting.sweep_rows import Row, ordered_labels
@@ -16,44 +18,96 @@ from spkrec.reporting.sweep_rows import Row, ordered_labels
 MARKERS = "osD^vPX"
 MAX_TICKS = 12
 MAX_LEGEND = 24
+MAX_WITH_BARS = 8  # lines; more would vanish behind their bars
 
 
-def sweep_figure(rows: Sequence[Row], parameters: Sequence[str], metric: str) -> Figure:
+class Lines(NamedTuple):
     """The numeric parameter with most values runs across; each setting of the others is a line."""
-    varied = [key for key in parameters if len(ordered_labels(rows, key)) > 1] or list(parameters)
-    across = max(varied, key=lambda key: (_numeric(rows, key), len(ordered_labels(rows, key))), default="")
-    others = [key for key in varied if key != across]
-    lines: dict[str, list[Row]] = {}
-    for row in rows:
-        lines.setdefault(", ".join(row.label(key) for key in others), []).append(row)
 
-    figure = Figure(figsize=(8, 4.8), dpi=120, layout="constrained")
-    axes = figure.add_subplot(xlabel=literal(across), ylabel=heading(metric))
-    positions, joined = _lay_out_axis(axes, rows, across), _numeric(rows, across)
-    unit = 100 if is_rate(metric) else 1
+    across: str
+    numeric: bool
+    others: list[str]
+    rows: dict[str, list[Row]]  # by the line's label
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], parameters: Sequence[str]) -> "Lines":
+        sizes = {key: len(ordered_labels(rows, key)) for key in parameters}
+        varied = [key for key in parameters if sizes[key] > 1] or list(parameters)
+        across = max(varied, key=lambda key: (_numeric(rows, key), sizes[key]), default="")
+        others = [key for key in varied if key != across]
+        lines: dict[str, list[Row]] = {}
+        for row in rows:
+            lines.setdefault(", ".join(row.label(key) for key in others), []).append(row)
+        return cls(across, _numeric(rows, across), others, lines)
+
+
+def sweep_figure(rows: Sequence[Row], parameters: Sequence[str], metric: str, paper: bool = False) -> Figure:
+    """For the screen, or for one column of a paper."""
+    lines = Lines.of(rows, parameters)
+    figure = Figure(
+        figsize=(5.6, 3.8) if len(lines.rows) <= MAX_WITH_BARS else (8, 4.8), dpi=120, layout="constrained"
+    )
+    axes = figure.add_subplot(xlabel=literal(lines.across), ylabel=paper_heading(metric))
+    positions = _lay_out_axis(axes, rows, lines.across, letters=36 if paper else 80)
+    count, unit = len(lines.rows), 100 if is_rate(metric) else 1
+    with_bars = count <= MAX_WITH_BARS and any(row.interval(metric) for row in rows)
     handles: list[Any] = []
-    for index, line in enumerate(lines.values()):
-        line.sort(key=lambda row: positions[row.label(across)])
-        # Categories have no order, so their points stand side by side and are not joined.
-        shift = 0 if joined else 0.5 * ((index + 0.5) / len(lines) - 0.5)
-        x = [positions[row.label(across)] + shift for row in line]
+    styles = _styles(lines)
+    for index, line in enumerate(lines.rows.values()):
+        line.sort(key=lambda row: positions[row.label(lines.across)])
+        x = [positions[row.label(lines.across)] for row in line]
         y = unit * np.array([row.mean(metric) for row in line], dtype=float)
         ends = unit * np.array([row.interval(metric) or (np.nan, np.nan) for row in line]).T
-        style = MARKERS[index % len(MARKERS)] + "-" * joined
-        handles.append(
-            axes.errorbar(x, y, np.abs(ends - y), fmt=style, markersize=5, capsize=3, elinewidth=0.8)
-        )
-    if others:
-        labels = [literal(label) for label in lines][:MAX_LEGEND]
-        title = "\n".join(others) + f"\n(first {MAX_LEGEND})" * (len(lines) > MAX_LEGEND)
-        size = "small" if len(lines) < MAX_LEGEND / 2 else "xx-small"
-        figure.legend(
-            handles[:MAX_LEGEND], labels, title=literal(title), loc="outside right upper", fontsize=size
-        )
-    if any(row.interval(metric) for row in rows):
-        axes.set_title("Mean and 95 % interval over seeds", fontsize="medium")
+        # Points of one value stand side by side, so that their bars stay apart.
+        inches = (index - (count - 1) / 2) * (0.035 if paper else 0.06) if with_bars else 0
+        aside = axes.transData + ScaledTranslation(inches, 0, figure.dpi_scale_trans)
+        bars = np.abs(ends - y) if with_bars else None
+        handles.append(axes.errorbar(x, y, bars, elinewidth=0.7, **styles[index]))
+        for artist in handles[-1].get_children():
+            artist.set_transform(aside)
+    if paper:
+        figure.set_size_inches(COLUMN_INCHES, 2.5)
+    elif with_bars:
+        axes.set_title("With 95 % intervals", fontsize="medium")
+    if lines.others:
+        _add_legend(figure, handles, lines, paper)
     axes.grid(alpha=0.3)
     return figure
+
+
+def _styles(lines: Lines) -> list[dict[str, Any]]:
+    """The colour tells a line's first parameter. The marker and dashes tell the others, or else that too."""
+    settings = [[line[0].label(key) for key in lines.others] for line in lines.rows.values()]
+    colours = list(dict.fromkeys(tuple(setting[:1]) for setting in settings))
+    shapes = list(dict.fromkeys(tuple(setting[1:] or setting) for setting in settings))
+    styles = []
+    for setting in settings:
+        shape = shapes.index(tuple(setting[1:] or setting))
+        dashes = DASHES[shape % len(DASHES)] if lines.numeric else "none"  # categories have no order
+        colour = f"C{colours.index(tuple(setting[:1]))}"
+        styles.append({"color": colour, "marker": MARKERS[shape % len(MARKERS)], "linestyle": dashes})
+    return styles
+
+
+def _add_legend(figure: Figure, handles: list[Any], lines: Lines, paper: bool) -> None:
+    labels = [literal(shortened(label, 40)) for label in lines.rows][:MAX_LEGEND]
+    names = [literal(key) for key in lines.others]
+    if len(lines.rows) > MAX_LEGEND:
+        names.append(f"(first {MAX_LEGEND})")
+    options: dict[str, Any]
+    if paper:
+        columns = max(min(len(labels), 56 // (max(map(len, labels)) + 9)), 1)
+        options = {
+            "title": ", ".join(names),
+            "loc": "outside lower center",
+            "ncols": columns,
+            "frameon": False,
+        }
+        figure.set_figheight(figure.get_figheight() + 0.15 * (1 + math.ceil(len(labels) / columns)))
+    else:
+        size = "small" if len(labels) < MAX_LEGEND * 2 / 3 else "x-small"
+        options = {"title": "\n".join(names), "loc": "outside right upper", "fontsize": size}
+    figure.legend(handles[:MAX_LEGEND], labels, **options)
 
 
 def _numeric(rows: Sequence[Row], parameter: str) -> bool:
@@ -61,12 +115,16 @@ def _numeric(rows: Sequence[Row], parameter: str) -> bool:
     return all(is_number(value) and math.isfinite(float(str(value))) for value in values)
 
 
-def _lay_out_axis(axes: Axes, rows: Sequence[Row], parameter: str) -> dict[str, float]:
-    """Set the scale and ticks of the x axis, and return the position of each value."""
+def _lay_out_axis(axes: Axes, rows: Sequence[Row], parameter: str, letters: int) -> dict[str, float]:
+    """Set the scale and ticks of an x axis with room for `letters`, and return each value's position."""
     labels = ordered_labels(rows, parameter)
     if not _numeric(rows, parameter):
-        slanted: dict[str, Any] = {"rotation": 20, "ha": "right"} if sum(map(len, labels)) > 60 else {}
-        axes.set_xticks(range(len(labels)), [literal(_tail(label)) for label in labels], **slanted)
+        slanted: dict[str, Any] = (
+            {"rotation": 30, "ha": "right"} if (max(map(len, labels)) + 1) * len(labels) > letters else {}
+        )
+        axes.set_xticks(
+            range(len(labels)), [literal(shortened(label, letters // 2)) for label in labels], **slanted
+        )
         axes.set_xlim(-0.5, len(labels) - 0.5)
         return {label: index for index, label in enumerate(labels)}
     values = np.array(labels, dtype=float)
@@ -76,8 +134,3 @@ def _lay_out_axis(axes: Axes, rows: Sequence[Row], parameter: str) -> dict[str, 
         axes.set_xticks(values, [f"{value:g}" for value in values])
         axes.minorticks_off()
     return dict(zip(labels, values.tolist(), strict=True))
-
-
-def _tail(label: str, letters: int = 40) -> str:
-    """Paths differ at their ends."""
-    return label if len(label) <= letters else f"…{label[-letters:]}"

@@ -10,7 +10,9 @@ from typing import Any
 import msgspec
 
 from spkrec.errors import InputError
-from spkrec.reporting.settings import Setting, flatten, plain
+from spkrec.evaluation.draw_files import DRAWS_FILE, read_draws
+from spkrec.metrics import Measure
+from spkrec.reporting.settings import Setting, as_typed
 
 SEED = "seed"
 
@@ -25,9 +27,11 @@ class JobRecord(msgspec.Struct):
     swept: dict[str, Any] = {}
     config_key: str = ""
     data_key: str = ""
+    code_key: str = ""  # of spkrec and its libraries
     synthetic: bool = False
     started: float = 0.0
     metric: str = "accuracy"
+    same_as: str | None = None  # the job of another seed whose results it took
 
 
 @dataclass
@@ -36,6 +40,7 @@ class Job:
     record: JobRecord
     failure: str | None = None
     metrics: dict[str, Any] = field(default_factory=dict)
+    draws: dict[str, Measure] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> "Job":
@@ -44,19 +49,21 @@ class Job:
         try:
             record = msgspec.convert(_read_json(folder / "job.json"), JobRecord)
             if record.status == "finished":
-                return cls(folder, record, None, msgspec.convert(_read_json(folder / "metrics.json"), dict))
-        except (OSError, ValueError, msgspec.ValidationError) as error:
+                metrics = msgspec.convert(_read_json(folder / "metrics.json"), dict)
+                draws = read_draws(folder / DRAWS_FILE) if (folder / DRAWS_FILE).exists() else {}
+                return cls(folder, record, None, metrics, draws)
+        except (OSError, EOFError, ValueError, msgspec.ValidationError) as error:
             return cls(folder, record, f"its files cannot be read: {error}")
         unfinished = "interrupted, or still running" if record.status == "running" else "failed"
         return cls(folder, record, record.error or unfinished)
 
+    @property
+    def seed(self) -> int:
+        return self.record.config.get(SEED, 0)
+
     @cached_property
     def settings(self) -> dict[str, Setting]:
-        """Config groups by the name of their option, and every other value by its dotted key."""
-        named = {
-            key.lstrip("+~"): plain(value) for key, value in (self.record.choices | self.record.swept).items()
-        }
-        return flatten(self.record.config) | named
+        return as_typed(self.record.config, self.record.choices, self.record.swept)
 
 
 def read_jobs(folder: Path) -> tuple[list[Job], list[Job]]:

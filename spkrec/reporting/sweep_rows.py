@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from functools import cached_property
 
-from spkrec.metrics import mean_interval
-from spkrec.reporting.formats import is_rate, numeric
+from spkrec.metrics import Estimate, Measure, level_with_best
+from spkrec.metrics.intervals import Interval
+from spkrec.reporting.formats import higher_is_better, is_rate, numeric
 from spkrec.reporting.settings import Setting, is_number, spelled
 from spkrec.reporting.sweep_jobs import Job
 
@@ -19,22 +20,32 @@ class Row:
     def finished(self) -> list[Job]:
         return [job for job in self.jobs if job.failure is None]
 
+    @property
+    def seeds_change_nothing(self) -> bool:
+        results = [numeric(job.metrics) for job in self.finished]
+        return len(results) > 1 and all(other == results[0] for other in results)
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        found: dict[str, dict[int, Measure]] = {}
+        for job in self.finished:
+            for name, value in numeric(job.metrics).items():
+                found.setdefault(name, {})[job.seed] = job.draws.get(name) or Measure(value)
+        return {name: Estimate(by_seed) for name, by_seed in found.items()}
+
     def label(self, parameter: str) -> str:
         return spelled(self.setting[parameter]) if parameter in self.setting else "-"
 
-    def values(self, metric: str) -> list[float]:
-        return [job.metrics[metric] for job in self.finished if is_number(job.metrics.get(metric))]
+    def name(self, parameters: Sequence[str]) -> str:
+        return " ".join(f"{key}={self.label(key)}" for key in parameters if key in self.setting)
 
     def mean(self, metric: str) -> float | None:
-        values = self.values(metric)
-        return fmean(values) if len(values) > 1 else next(iter(values), None)
+        return self.estimates[metric].value if metric in self.estimates else None
 
-    def interval(self, metric: str) -> tuple[float, float] | None:
-        """The 95 % t interval over seeds, kept within the values that the metric can take."""
-        interval = mean_interval(self.values(metric))
-        if interval is None:
-            return None
-        return max(interval[0], 0.0), min(interval[1], 1.0) if is_rate(metric) else interval[1]
+    def interval(self, metric: str) -> Interval | None:
+        """The 95 % interval, kept within the values that the metric can take."""
+        interval = self.estimates[metric].interval() if metric in self.estimates else None
+        return (interval[0], min(interval[1], 1.0)) if interval and is_rate(metric) else interval
 
 
 def group_rows(jobs: Sequence[Job], parameters: Sequence[str]) -> list[Row]:
@@ -53,4 +64,20 @@ def ordered_labels(rows: Sequence[Row], parameter: str) -> list[str]:
 
 
 def metric_names(rows: Sequence[Row]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows for job in row.finished for name in numeric(job.metrics)))
+    return list(dict.fromkeys(name for row in rows for name in row.estimates))
+
+
+def standings(estimates: Sequence[Estimate | None], metric: str) -> list[str]:
+    """For each, "best", "tied" if it cannot be told from the best, or ""."""
+    known = {place: estimate for place, estimate in enumerate(estimates) if estimate}
+    if len(known) < 2:
+        return [""] * len(estimates)
+    top = (max if higher_is_better(metric) else min)(estimate.value for estimate in known.values())
+    level = level_with_best(list(known.values()), higher_is_better(metric))
+    marks = {place: "tied" for place, is_level in zip(known, level, strict=True) if is_level}
+    marks |= {place: "best" for place, estimate in known.items() if estimate.value == top}
+    return [marks.get(place, "") for place in range(len(estimates))]
+
+
+def standings_note(metric: str) -> str:
+    return f"tied: its {metric} cannot be told from the best's, by a paired test that allows for all rows."

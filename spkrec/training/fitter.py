@@ -32,6 +32,7 @@ class RunFitter(Fitter):
     lightning: LightningDriver
     trained: list[str] = field(default_factory=list)  # the names of parts
     reused: list[str] = field(default_factory=list)
+    seeded: list[str] = field(default_factory=list)  # those that the seed may have decided
     titles: Counter[str] = field(default_factory=Counter)
     descents: int = 0  # how many stages have followed a gradient
 
@@ -67,6 +68,8 @@ class RunFitter(Fitter):
             else:
                 self._train_and_store(part, takes, device, steady, seeded)
                 self.trained.append(part.name)
+            if not cache.path("parts", steady).exists():
+                self.seeded.append(part.name)
         self.reseed()
 
     def _train_and_store(

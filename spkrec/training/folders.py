@@ -2,19 +2,27 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 from typing import Any
 
 from spkrec.errors import InputError
+from spkrec.evaluation.draw_files import DRAWS_FILE
+from spkrec.evaluation.recording_files import RECORDINGS_FILE
 from spkrec.files import digest, write_json
 from spkrec.recognizer.model_files import MODEL_FILE
+from spkrec.reporting import projector
+from spkrec.training.origin import CONFIG_FILE
 
 Record = dict[str, Any]  # the contents of job.json
 KEYS = ("config_key", "data_key", "system_key")  # two jobs that agree on these have the same results
 RESULTS = ("metrics.json", "scores.csv", MODEL_FILE)
+ANALYSES = (RECORDINGS_FILE, DRAWS_FILE, projector.VECTORS, projector.LABELS, projector.CONFIG)
 FIGURES = ("confusion.png", "det.png", "score_histogram.png", "*_score_histogram.png")
-LOGS = ("events.out.*.job", "events.out.*.hparams", "events.out.*.curves", "metrics.csv", "hparams.yaml")
-OUTPUTS = ("job.json", "error.txt", *RESULTS, *FIGURES, *LOGS)
+EVENTS = ("events.out.*.job", "events.out.*.curves")
+OF_THE_CONFIG = (CONFIG_FILE, "events.out.*.config", "events.out.*.hparams", "metrics.csv", "hparams.yaml")
+COMPUTED = (*RESULTS, *ANALYSES, *FIGURES, *EVENTS)
+OUTPUTS = ("job.json", "error.txt", *COMPUTED, *OF_THE_CONFIG)
 
 
 def job_folder(sweep: Path, record: Record) -> Path:
@@ -28,7 +36,7 @@ def job_folder(sweep: Path, record: Record) -> Path:
 
 def finished_metrics(folder: Path, record: Record) -> dict[str, Any] | None:
     """The metrics of this very job, if it has finished here and its results are all still there."""
-    previous = _previous(folder)
+    previous = read_record(folder)
     if not (previous and previous["status"] == "finished" and _key(previous) == _key(record)):
         return None
     return _read(folder / "metrics.json") if all((folder / name).exists() for name in RESULTS) else None
@@ -37,12 +45,12 @@ def finished_metrics(folder: Path, record: Record) -> dict[str, Any] | None:
 def renew(folder: Path, record: Record) -> None:
     """Make a finished job the latest again, under this command's names. The rest of its record stays."""
     asked = {key: record[key] for key in ("started", "metric", "swept", "choices")}
-    write_json(folder / "job.json", (_previous(folder) or record) | asked)
+    write_json(folder / "job.json", (read_record(folder) or record) | asked)
 
 
 def claim(folder: Path, record: Record) -> None:
     """Make room for a job. Finished results move to a subfolder, and a failed attempt is deleted."""
-    previous = _previous(folder)
+    previous = read_record(folder)
     outputs = [path for pattern in OUTPUTS for path in folder.glob(pattern)]
     if previous and previous["status"] == "finished":
         archive = folder / f"earlier-{int(previous['started'] * 1000)}"
@@ -59,11 +67,17 @@ def claim(folder: Path, record: Record) -> None:
     write_json(folder / "job.json", record)
 
 
+def copy_results(source: Path, folder: Path) -> None:
+    for pattern in COMPUTED:
+        for path in source.glob(pattern):
+            shutil.copy(path, folder)
+
+
 def _key(record: Record) -> str:
     return digest([record[key] for key in KEYS])
 
 
-def _previous(folder: Path) -> Record | None:
+def read_record(folder: Path) -> Record | None:
     record = _read(folder / "job.json")
     return record if record and record.keys() >= {"status", "started", *KEYS} else None
 

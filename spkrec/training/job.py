@@ -21,18 +21,21 @@ from spkrec.files import digest, write_json
 from spkrec.provenance import code_digest
 from spkrec.ranks import Ranks
 from spkrec.recognizer import Background, System
+from spkrec.reporting import hparams
 from spkrec.reporting.formats import numeric
-from spkrec.reporting.job import JobLog
-from spkrec.reporting.settings import flatten
+from spkrec.reporting.job import JobLog, log_config
+from spkrec.reporting.settings import as_typed, flatten
 from spkrec.training.arguments import deciding
 from spkrec.training.corpora import Corpora
 from spkrec.training.driver import LightningDriver
-from spkrec.training.folders import Record, claim, finished_metrics, job_folder, renew
+from spkrec.training.folders import Record, claim, copy_results, finished_metrics, job_folder, renew
 from spkrec.training.given import SetUp, refuse_seen_tests, set_up
 from spkrec.training.loggers import Curves, make_loggers
+from spkrec.training.origin import origin, write_config
 from spkrec.training.outputs import report
 from spkrec.training.ranks import join_launched, launched_rank, started
 from spkrec.training.runner import Run
+from spkrec.training.seeds import Twin, find_twin, has_drawn, may_use_seed
 from spkrec.training.settings import Settings
 
 NO_EFFECT_ON_RESULTS = ("cache_dir", "metric")
@@ -80,6 +83,9 @@ def run_job(
             refuse_seen_tests(given, corpus)
         job = _Job(config, settings, system, given, corpus, settings.hardware.local_devices(turn))
         record |= _keys(job)
+        # Equal for jobs of the same data, code and system whose configs differ in `seed` alone.
+        unseeded = _config_key(config | {"seed": None}, swept)
+        record["seedless_key"] = digest(unseeded, record["data_key"], record["system_key"])
         folder = job_folder(root, record) if in_sweep else root
         ranks = Ranks()
         if settings.hardware.launched:
@@ -91,12 +97,23 @@ def run_job(
             return folder, {}
         # A search may launch the same job twice at once; the second waits, and finds it finished.
         with Cache(settings.cache).lock("locks", digest(folder)):
-            if metrics := ranks.from_first(finished_metrics(folder, record)):
+            metrics = finished_metrics(folder, record)
+            twin = find_twin(folder, record) if in_sweep and not metrics else None
+            ranks.from_first(bool(metrics or twin))  # the other ranks learn whether there is work
+            if metrics:
                 renew(folder, record)
                 return folder, metrics | {"skipped": True}
+            made_by = origin(folder, job.devices[0])
+            record |= made_by
             claim(folder, record)
             claimed = True
-            metrics = _lead(job, asked, ranks, folder, record)
+            write_config(folder, config, choices.get("experiment"))
+            log_config(folder, config, made_by, corpus.synthetic)
+            if twin:
+                metrics = _take_from(twin, job, folder, record)
+            else:
+                metrics = _lead(job, asked, ranks, folder, record, in_sweep)
+            hparams.write_row(folder, {**as_typed(config, choices, swept), "synthetic": corpus.synthetic})
             write_json(folder / "metrics.json", metrics)
             write_json(folder / "job.json", record | {"status": "finished"})
         return folder, metrics
@@ -117,7 +134,7 @@ def run_job(
 
 
 def _lead(
-    job: _Job, asked: Callable[[], SetUp], ranks: Ranks, folder: Path, record: Record
+    job: _Job, asked: Callable[[], SetUp], ranks: Ranks, folder: Path, record: Record, in_sweep: bool
 ) -> dict[str, Any]:
     """The first rank's work. It starts the other ranks, if they are wanted and not running."""
     threads = job.settings.hardware.threads
@@ -127,17 +144,36 @@ def _lead(
             work = functools.partial(_help, asked, job.corpus, job.devices, threads, folder)
             ranks = stack.enter_context(started(job.devices, work))
         stack.enter_context(_threads(threads))
-        record |= {"threads": torch.get_num_threads(), "device": str(job.devices[0])}
-        log = stack.enter_context(JobLog(folder, job.corpus.synthetic))
-        log.config(job.config)
+        record["threads"] = torch.get_num_threads()
         loggers = stack.enter_context(_logging(job.settings, folder))
         run = job.run(ranks, folder, loggers)
-        metrics = report(run, run.score(), job.config, folder, log)
-        for logger in loggers:
-            if not isinstance(logger, TensorBoardLogger):  # which has all this from `log`
-                logger.log_hyperparams(flatten(job.config))
-                logger.log_metrics(numeric(metrics), 0)
+        seed_matters = may_use_seed(run, job.config)
+        trials = run.score()
+        record["seed_matters"] = seed_matters or has_drawn(job.settings.seed)
+        with JobLog(folder, job.corpus.synthetic) as log:
+            metrics = report(run, trials, folder, log)
+            if not in_sweep:
+                log.headline(metrics, job.settings.metric)
+        _log_elsewhere(loggers, job.config, metrics)
     return metrics
+
+
+def _take_from(twin: Twin, job: _Job, folder: Path, record: Record) -> dict[str, Any]:
+    copy_results(twin.folder, folder)
+    record |= {key: twin.record[key] for key in ("threads", "device", "device_name", "seed_matters")}
+    record["same_as"] = twin.folder.name
+    with _logging(job.settings, folder) as loggers:
+        _log_elsewhere(loggers, job.config, twin.metrics)
+    return twin.metrics | {
+        "training": [f"the seed changes nothing, so it took the results of {twin.folder.name}"]
+    }
+
+
+def _log_elsewhere(loggers: list[Logger], config: dict[str, Any], metrics: dict[str, Any]) -> None:
+    for logger in loggers:
+        if not isinstance(logger, TensorBoardLogger):  # which has all this from the job's own events
+            logger.log_hyperparams(flatten(config))
+            logger.log_metrics(numeric(metrics), 0)
 
 
 def _help(
@@ -165,14 +201,13 @@ def _logging(settings: Settings, folder: Path) -> Iterator[list[Logger]]:
 
 
 def _record(config: dict[str, Any], choices: dict[str, str], swept: dict[str, Any]) -> Record:
-    kept = {key: value for key, value in config.items() if key not in NO_EFFECT_ON_RESULTS}
     return {
         "status": "running",
         "error": None,
         "started": time.time(),
         "metric": config["metric"],
         "synthetic": False,
-        "config_key": digest(kept | {"trainer": deciding(config["trainer"])} | _swept_anyway(swept)),
+        "config_key": _config_key(config, swept),
         "data_key": "",
         "system_key": "",
         "swept": swept,
@@ -181,19 +216,24 @@ def _record(config: dict[str, Any], choices: dict[str, str], swept: dict[str, An
     }
 
 
-def _swept_anyway(swept: dict[str, Any]) -> dict[str, Any]:
+def _config_key(config: dict[str, Any], swept: dict[str, Any]) -> str:
     """A sweep over what has no effect on results, such as the threads, still gets a job for each value."""
-    return {key: value for key, value in swept.items() if key.startswith(("trainer", *NO_EFFECT_ON_RESULTS))}
+    kept = {key: value for key, value in config.items() if key not in NO_EFFECT_ON_RESULTS}
+    anyway = {
+        key: value for key, value in swept.items() if key.startswith(("trainer", *NO_EFFECT_ON_RESULTS))
+    }
+    return digest(kept | {"trainer": deciding(config["trainer"])} | anyway)
 
 
 def _keys(job: _Job) -> Record:
     settings, corpus = job.settings, job.corpus
-    tests = sorted(row.key for row in corpus.split("test"))  # as in scores.csv
+    tests = sorted((row.key, sorted(row.extra.items())) for row in corpus.split("test"))  # as in the results
     objects = [*settings.callbacks.values(), settings.optimizer, settings.scheduler]
     code = code_digest(*(get_object(spec["_target_"]) for spec in objects if spec))
     return {
         "data_key": digest(corpus.fingerprint(), tests, job.given and job.given.digest, code_digest()),
         "system_key": digest(job.system.fingerprint(), code),  # covers users' own code and pretrained weights
+        "code_key": code_digest(),
         "synthetic": corpus.synthetic,
     }
 

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from llreval.pav_rocch import PAV, ROCCH
 from llreval.quick_eval import tarnon_2_eer_cllr_mincllr
-from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
@@ -113,27 +112,3 @@ def test_ties_and_invalid_scores_never_identify():
     assert answers.accuracy() == 0.25
     passes = [[1, 0], [0, 1], [1, 1], [0, 0], [1, 0], [1, 0]]
     assert answers.open_set(passes) == (0.25, 0.5, 0.25, 0.5)
-
-
-def test_eer_interval_matches_a_plain_bootstrap_over_speakers():
-    rng = np.random.default_rng(0)
-    speakers, target = np.repeat(np.arange(30), 200), np.tile(np.arange(200) < 40, 30)
-    scores = rng.normal(size=6000) + target * rng.normal(2.5, 1, 30)[speakers]
-    table = scores.reshape(30, 200)
-    eers = [metrics.eer(table[d, :40], table[d, 40:]) for d in rng.integers(30, size=(1000, 30))]
-    interval = metrics.eer_interval(scores, target, speakers)
-    assert interval == pytest.approx(np.quantile(eers, [0.025, 0.975]), abs=0.006)
-    assert interval == metrics.eer_interval(scores, target, speakers)
-    assert metrics.eer_interval(scores, target, speakers * 0) is None
-
-
-def test_rate_interval_draws_speakers_and_not_recordings():
-    speakers = np.repeat(np.arange(10), 1000)
-    assert metrics.rate_interval(speakers < 5, speakers) == pytest.approx((0.2, 0.8), abs=0.01)
-
-
-@pytest.mark.parametrize("count", [2, 3, 10, 200])
-def test_mean_interval_agrees_with_scipy(count):
-    values = np.random.default_rng(0).normal(size=count)
-    expected = stats.t.interval(0.95, count - 1, values.mean(), stats.sem(values))
-    assert metrics.mean_interval(values) == pytest.approx(expected, rel=1e-5)

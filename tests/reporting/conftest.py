@@ -24,6 +24,13 @@ class Logged:
         row = metadata.parse_session_start_info_plugin_data(value.metadata.plugin_data.content).hparams
         return {key: getattr(cell, cell.WhichOneof("kind")) for key, cell in row.items()}
 
+    def columns(self):
+        """The names of the HParams tab's settings and metrics, as its server orders them."""
+        (value,) = self.values[metadata.EXPERIMENT_TAG]
+        experiment = metadata.parse_experiment_plugin_data(value.metadata.plugin_data.content)
+        settings = sorted(experiment.hparam_infos, key=lambda info: (not info.differs, info.name))
+        return [info.name for info in settings], [info.display_name for info in experiment.metric_infos]
+
 
 @pytest.fixture
 def logged():

@@ -9,11 +9,10 @@ from PIL import Image
 from tensorboard.plugin_util import markdown_to_safe_html
 
 from spkrec.evaluation.results import evaluate
+from spkrec.evaluation.scored import ScoredTrials
 from spkrec.metrics import Identification
 from spkrec.reporting.confusion import confusion_picture
-from spkrec.reporting.job import JobLog
-
-CONFIG = {"model": {"_target_": "spkrec.models.VQ", "codes": 32, "top": None}, "deltas": True}
+from spkrec.reporting.job import SECONDS, JobLog, log_config
 
 
 def trials_of(names):
@@ -29,22 +28,19 @@ def trials_of(names):
 def test_results_are_logged(tmp_path, logged, figures):
     trials = trials_of(["007", "$x^$", "سمير", "d"])
     with JobLog(tmp_path, synthetic=True) as log:
-        log.scalar("train/loss", torch.tensor(2.5), 3)
-        log.results(CONFIG, evaluate(trials), {"enrol": 0.25}, trials, figures)
+        log.results(evaluate(trials), {"enrol": 0.25}, ScoredTrials(trials), figures)
     events = logged(tmp_path)
-    scalars = [
-        events.values[tag][0].simple_value for tag in ("train/loss", "1_metrics/accuracy", "seconds/enrol")
+    assert [events.values[tag][0].simple_value for tag in ("z_metrics/accuracy", f"{SECONDS}/enrol")] == [
+        0.5,
+        0.25,
     ]
-    assert scalars == [2.5, 0.5, 0.25]
-    assert events.hparams() == {"model": "VQ", "model.codes": 32, "deltas": True, "synthetic": True}
     assert "<td>007</td><td>$x^$</td>" in events.text("confusions")
-    assert "synthetic" in events.text("metrics") and "confusion_synthetic" in events.values
-    assert ("det_synthetic" in events.values) == (tmp_path / "det.png").exists() == figures
+    assert "synthetic" in events.text("metrics") and "z_pictures/confusion_synthetic" in events.values
+    assert ("z_pictures/det_synthetic" in events.values) == (tmp_path / "det.png").exists() == figures
 
 
 def test_users_text_is_not_markup(tmp_path, logged):
-    with JobLog(tmp_path, synthetic=False) as log:
-        log.config({"path": "<b>x</b> *a* [b](c)\n\n# d"})
+    log_config(tmp_path, {"path": "<b>x</b> *a* [b](c)\n\n# d"}, {}, synthetic=False)
     page = markdown_to_safe_html(logged(tmp_path).text("config"))
     assert "&lt;b&gt;x&lt;/b&gt; *a* [b](c)" in page and "<h1>" not in page and "synthetic" not in page
 
@@ -53,7 +49,7 @@ def test_users_text_is_not_markup(tmp_path, logged):
 def test_images_keep_their_size(tmp_path, logged, source):
     with JobLog(tmp_path, synthetic=False) as log:
         log.image("picture", source)
-    png = logged(tmp_path).values["picture"][0].image.encoded_image_string
+    png = logged(tmp_path).values["z_pictures/picture"][0].image.encoded_image_string
     assert Image.open(io.BytesIO(png)).size == (30, 20)
 
 

@@ -1,6 +1,7 @@
 import csv
 
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from spkrec.cli.evaluate import report
 from spkrec.errors import InputError
@@ -28,6 +29,48 @@ def test_seeds_give_a_mean_and_an_interval(tmp_path, add_job, capsys):
     assert list(figures) == pytest.approx([0.3516, 0.6, 0.8484], abs=1e-4)
     printed = capsys.readouterr().out
     assert "60.00 [35.16, 84.84]" in printed and "synthetic" in printed
+
+
+def test_equal_seeds_never_give_an_interval_without_width(tmp_path, add_job, capsys):
+    for seed in range(3):
+        add_job({"seed": seed}, accuracy=0.1)
+    summarize(tmp_path)
+    printed = capsys.readouterr().out
+    assert "[" not in printed and "The seeds changed nothing" in printed
+
+
+@pytest.mark.parametrize(
+    ("values", "tag", "steps"),
+    [
+        ((16, -4, 8), "accuracy_by_x", [-4, 8, 16]),
+        ((0.5, 1e-2, 2), "accuracy_by_x_times_100", [1, 50, 200]),
+        (("b", "a", None), "accuracy_by_row_of_the_table", [1, 2, 3]),
+    ],
+)
+def test_tensorboard_charts_the_metric_against_the_parameter(tmp_path, add_job, values, tag, steps):
+    for value in values:
+        add_job({"x": value})
+    summarize(tmp_path)
+    summarize(tmp_path)
+    events = EventAccumulator(str(tmp_path / "summary/accuracy")).Reload()
+    assert [event.step for event in events.Scalars(f"0_summary/{tag}")] == steps
+
+
+def test_hparams_lead_with_what_was_asked_and_show_no_constant(tmp_path, add_job, logged):
+    for name, size in (("vq", {"codes": 32}), ("gmm", {"components": 8})):
+        config = {"a": 1, "model": {"_target_": name.upper(), **size}}
+        add_job({"model": name}, config, choices={"model": name}, metric="eer")
+    summarize(tmp_path)
+    settings, metrics = logged(tmp_path / "summary").columns()
+    assert (settings[0], metrics[0]) == ("model", "eer")
+    assert settings[1:] == ["model.codes", "model.components"]
+
+
+def test_jobs_of_different_code_are_said_to_be(tmp_path, add_job, capsys):
+    for codes, code in enumerate("aab"):
+        add_job({"codes": codes}, code_key=code)
+        summarize(tmp_path)
+        assert ("2 versions" in capsys.readouterr().out) == (code == "b")
 
 
 def test_failed_jobs_show_their_cause(tmp_path, add_job, capsys):

@@ -1,0 +1,128 @@
+"""Metrics of some of the trials, each with its bootstrap draws where the trials name speakers."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from spkrec import metrics
+from spkrec.metrics import Bootstrap, Measure
+from spkrec.metrics.arrays import both_classes
+from spkrec.metrics.bootstrap import ratio
+from spkrec.metrics.roc import cost_weights, hull_crossings
+
+THRESHOLDS = 48  # for the draws, beside those of the hull's vertices
+
+
+class Trials:
+    """The trials of a mask (trials,)."""
+
+    def __init__(self, mask: np.ndarray, bootstrap: Bootstrap | None) -> None:
+        self.mask, self.bootstrap, self.count = mask, bootstrap, int(np.count_nonzero(mask))
+
+    @cached_property
+    def people(self) -> int:
+        return self.bootstrap.people(self.mask) if self.bootstrap else 0
+
+    @cached_property
+    def _drawn_counts(self) -> np.ndarray:
+        assert self.bootstrap
+        return self.bootstrap.sums(self.mask)
+
+    def share(self, flags: np.ndarray) -> Measure | None:
+        """Of these trials, those that flags (trials,) mark."""
+        if not self.count:
+            return None
+        marked = flags & self.mask
+        draws = ratio(self.bootstrap.sums(marked), self._drawn_counts).clip(max=1) if self.bootstrap else None
+        return Measure(int(np.count_nonzero(marked)) / self.count, draws, self.people, self.count)
+
+    def drawn_means(self, values: np.ndarray) -> np.ndarray:
+        assert self.bootstrap
+        return ratio(self.bootstrap.sums(self.mask, values), self._drawn_counts)
+
+
+class Detection:
+    """How well scores (trials,) tell some targets from some non-targets."""
+
+    def __init__(self, scores: np.ndarray, targets: Trials, nontargets: Trials) -> None:
+        self.scores, self.targets, self.nontargets = scores, targets, nontargets
+        self.classes = both_classes(scores[targets.mask], scores[nontargets.mask])
+        self.hull = metrics.Roc.of(*self.classes).hull()
+        self.drawn = targets.bootstrap is not None and targets.people > 1
+
+    def eer(self) -> Measure:
+        """The hull flatters few trials, so the interval reaches as high as that of the ROC itself."""
+        value, interpolated = self.hull.eer(), self.eer_interpolated
+        return interpolated._replace(value=value, optimism=interpolated.value - value)
+
+    @cached_property
+    def eer_interpolated(self) -> Measure:
+        """It moves with the speakers as the hull's does, so they share their draws."""
+        draws = None
+        if self.drawn:
+            miss, false_accept = self._curves
+            whole = ~np.isnan(miss[:, 0] + false_accept[:, 0])
+            draws = np.full(len(miss), np.nan)
+            draws[whole] = hull_crossings(miss[whole], false_accept[whole])
+        trials = 2 * min(self.targets.count, self.nontargets.count)  # both classes tell of the same rate
+        return Measure(metrics.eer_interpolated(*self.classes), draws, self.targets.people, trials)
+
+    def min_dcf(self, p_target: float) -> Measure:
+        value = self.hull.min_dcf(p_target)
+        if not self.drawn:
+            return Measure(value)
+        (miss_weight, fa_weight), (miss, false_accept) = cost_weights(p_target, 1, 1), self._curves
+        draws = (miss_weight * miss + fa_weight * false_accept).min(1)
+        # The draws show how much the choice of threshold flatters, but not a false accept that never came.
+        flattery = max(value - float(np.nanmean(draws)), 0.0)
+        return self._bounded(value, draws)._replace(optimism=2 * flattery + fa_weight / self.nontargets.count)
+
+    def min_cllr(self) -> Measure:
+        """The draws keep the calibration of the whole: at a minimum, fitting it again changes little."""
+        draws = None
+        if self.drawn:
+            inner = 1 + np.searchsorted(self._thresholds, self._ranked[self.hull.misses[1:-1]])
+            shares = np.abs(np.diff([rates[:, np.r_[0, inner, -1]] for rates in self._curves]))
+            draws = np.einsum("cde,ce->d", shares, self.hull.edge_costs()) / 2
+        # As in Akaike's criterion, each step of the calibration is a parameter fitted to these trials.
+        optimism = (len(self.hull.misses) - 1) / (4 * math.log(2) * self.targets.count)
+        return self._bounded(self.hull.min_cllr(), draws)._replace(optimism=optimism)
+
+    def act_dcf(self, p_target: float) -> Measure:
+        miss_weight, fa_weight = cost_weights(p_target, 1, 1)
+        value = metrics.actual_dcf(*self.classes, p_target)
+        accepted = self.scores >= math.log(fa_weight / miss_weight)
+        return self._cost(value, miss_weight * ~accepted, fa_weight * accepted)
+
+    def cllr(self) -> Measure:
+        bits = np.logaddexp(0, np.where(self.targets.mask, -self.scores, self.scores)) / math.log(4)
+        return self._cost(metrics.cllr(*self.classes), bits, bits)
+
+    def _cost(self, value: float, of_targets: np.ndarray, of_nontargets: np.ndarray) -> Measure:
+        """A sum of the two classes' mean losses (trials,)."""
+        if not (self.drawn and math.isfinite(value)):
+            return Measure(value)
+        draws = self.targets.drawn_means(of_targets) + self.nontargets.drawn_means(of_nontargets)
+        return Measure(value, draws, self.targets.people)
+
+    def _bounded(self, value: float, draws: np.ndarray | None) -> Measure:
+        return Measure(value, draws, self.targets.people, self.targets.count)
+
+    @cached_property
+    def _ranked(self) -> np.ndarray:
+        return np.sort(self.classes[0])
+
+    @cached_property
+    def _thresholds(self) -> np.ndarray:
+        # Spacing them geometrically in rank resolves an EER of 0.1 % as well as one of 10 %.
+        ranks = np.geomspace(1, len(self._ranked), THRESHOLDS).round().astype(int) - 1
+        return np.unique(self._ranked[np.r_[ranks, self.hull.misses[:-1]]])
+
+    @cached_property
+    def _curves(self) -> tuple[np.ndarray, np.ndarray]:
+        """Miss and false-accept rates (DRAWS, thresholds + 2), from accepting all to accepting none."""
+        bootstrap = self.targets.bootstrap
+        assert bootstrap
+        hit = bootstrap.accepted(self.targets.mask, self.scores, self._thresholds)
+        return 1 - hit, bootstrap.accepted(self.nontargets.mask, self.scores, self._thresholds)
