@@ -33,7 +33,7 @@ class Bootstrap:
 
     def people(self, mask: np.ndarray) -> int:
         """How many people speak in these trials or are claimed in them, whichever is fewer."""
-        return min(np.count_nonzero(np.bincount(side[mask])) for side in (self.claimed, self.speaking))
+        return min(len(np.flatnonzero(np.bincount(side[mask]))) for side in (self.claimed, self.speaking))
 
     def sums(self, mask: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """(DRAWS,): the number of these trials, or the sum of their non-negative values (trials,)."""

@@ -43,7 +43,7 @@ def origin(folder: Path, device: torch.device) -> dict[str, Any]:
             words = ["--config-dir", source.path, *words]
     if context.job.config_name != "config":
         words = ["--config-name", str(context.job.config_name), *words]
-    again = ["--config-dir", str(folder.absolute()), "--config-name", Path(CONFIG_FILE).stem]
+    again = ["--config-name", str(folder.absolute() / CONFIG_FILE)]
     return {
         "command": shlex.join(["spkrec", "run", *words]),
         "rerun": shlex.join(["spkrec", "run", *again]),
