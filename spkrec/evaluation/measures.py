@@ -22,12 +22,16 @@ class Trials:
 
     @cached_property
     def people(self) -> int:
-        return self.bootstrap.people(self.mask) if self.bootstrap else 0
+        return self._census[1] if self.bootstrap else 0
 
     @cached_property
-    def _drawn_counts(self) -> np.ndarray:
+    def _census(self) -> tuple[np.ndarray, int]:
         assert self.bootstrap
-        return self.bootstrap.sums(self.mask)
+        return self.bootstrap.census(self.mask)
+
+    @property
+    def _drawn_counts(self) -> np.ndarray:
+        return self._census[0]
 
     def share(self, flags: np.ndarray) -> Measure | None:
         """Of these trials, those that flags (trials,) mark."""
@@ -47,7 +51,7 @@ class Detection:
 
     def __init__(self, scores: np.ndarray, targets: Trials, nontargets: Trials) -> None:
         self.scores, self.targets, self.nontargets = scores, targets, nontargets
-        self.classes = both_classes(scores[targets.mask], scores[nontargets.mask])
+        self.classes = both_classes(np.sort(scores[targets.mask]), np.sort(scores[nontargets.mask]))
         self.hull = metrics.Roc.of(*self.classes).hull()
         self.drawn = targets.bootstrap is not None and targets.people > 1
 
@@ -82,7 +86,7 @@ class Detection:
         """The draws keep the calibration of the whole: at a minimum, fitting it again changes little."""
         draws = None
         if self.drawn:
-            inner = 1 + np.searchsorted(self._thresholds, self._ranked[self.hull.misses[1:-1]])
+            inner = 1 + np.searchsorted(self._thresholds, self.classes[0][self.hull.misses[1:-1]])
             shares = np.abs(np.diff([rates[:, np.r_[0, inner, -1]] for rates in self._curves]))
             draws = np.einsum("cde,ce->d", shares, self.hull.edge_costs()) / 2
         # As in Akaike's criterion, each step of the calibration is a parameter fitted to these trials.
@@ -110,14 +114,10 @@ class Detection:
         return Measure(value, draws, self.targets.people, self.targets.count)
 
     @cached_property
-    def _ranked(self) -> np.ndarray:
-        return np.sort(self.classes[0])
-
-    @cached_property
     def _thresholds(self) -> np.ndarray:
         # Spacing them geometrically in rank resolves an EER of 0.1 % as well as one of 10 %.
-        ranks = np.geomspace(1, len(self._ranked), THRESHOLDS).round().astype(int) - 1
-        return np.unique(self._ranked[np.r_[ranks, self.hull.misses[:-1]]])
+        ranks = np.geomspace(1, len(self.classes[0]), THRESHOLDS).round().astype(int) - 1
+        return np.unique(self.classes[0][np.r_[ranks, self.hull.misses[:-1]]])
 
     @cached_property
     def _curves(self) -> tuple[np.ndarray, np.ndarray]:

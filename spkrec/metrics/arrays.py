@@ -22,6 +22,11 @@ def as_scores(values: Values) -> np.ndarray:
     return np.where(missing, -np.inf, scores) if missing.any() else scores
 
 
+def ascending(scores: np.ndarray) -> np.ndarray:
+    """Sorted. Checking is far quicker than sorting again."""
+    return scores if (scores[1:] >= scores[:-1]).all() else np.sort(scores)
+
+
 def both_classes(targets: Values, nontargets: Values) -> tuple[np.ndarray, np.ndarray]:
     """Flat scores of each class. Error rates are undefined unless both have some."""
     targets, nontargets = as_scores(targets).ravel(), as_scores(nontargets).ravel()

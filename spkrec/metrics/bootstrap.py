@@ -31,9 +31,10 @@ class Bootstrap:
         other.claimed = other.speaking = self.speaking[rows]
         return other
 
-    def people(self, mask: np.ndarray) -> int:
-        """How many people speak in these trials or are claimed in them, whichever is fewer."""
-        return min(len(np.flatnonzero(np.bincount(side[mask]))) for side in (self.claimed, self.speaking))
+    def census(self, mask: np.ndarray) -> tuple[np.ndarray, int]:
+        """The number (DRAWS,) of these trials, and of the people on whichever side has fewer."""
+        own, *sides = tables = self._tables(mask)
+        return self._drawn(tables)[:, 0], min(int(np.count_nonzero(own + side)) for side in sides)
 
     def sums(self, mask: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """(DRAWS,): the number of these trials, or the sum of their non-negative values (trials,)."""

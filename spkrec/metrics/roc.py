@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from spkrec.errors import InputError
-from spkrec.metrics.arrays import Values, both_classes
+from spkrec.metrics.arrays import Values, ascending, both_classes
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Roc:
     @classmethod
     def of(cls, targets: Values, nontargets: Values) -> "Roc":
         """The points at each target's score. No other threshold can be the best for any cost."""
-        targets, nontargets = map(np.sort, both_classes(targets, nontargets))
+        targets, nontargets = map(ascending, both_classes(targets, nontargets))
         misses = np.flatnonzero(np.r_[True, targets[1:] != targets[:-1]])
         false_accepts = len(nontargets) - np.searchsorted(nontargets, targets[misses])
         if false_accepts[0] < len(nontargets):
@@ -106,7 +106,7 @@ def eer_interpolated(targets: Values, nontargets: Values) -> float:
     >>> eer_interpolated([1.0, 3.0], [0.0, 2.0]), eer([1.0, 3.0], [0.0, 2.0])
     (0.5, 0.25)
     """
-    classes = [np.sort(scores) for scores in both_classes(targets, nontargets)]
+    classes = [ascending(scores) for scores in both_classes(targets, nontargets)]
     threshold = _crossing(classes)
     (x0, y0), (x1, y1) = _rates(classes, threshold, "left"), _rates(classes, threshold, "right")
     return x0 + (x1 - x0) * (y0 - x0) / ((y0 - x0) + (x1 - y1))
@@ -118,7 +118,7 @@ def equal_error_threshold(targets: Values, nontargets: Values) -> float:
     >>> 2 < equal_error_threshold([3.0, 4.0], [1.0, 2.0]) <= 3
     True
     """
-    classes = [np.sort(scores) for scores in both_classes(targets, nontargets)]
+    classes = [ascending(scores) for scores in both_classes(targets, nontargets)]
     threshold = _crossing(classes)
     if sum(_rates(classes, threshold, "left")) <= sum(_rates(classes, threshold, "right")):
         return threshold

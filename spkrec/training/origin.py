@@ -16,10 +16,11 @@ import torch
 from hydra.core.hydra_config import HydraConfig
 
 import spkrec
+from spkrec.files import atomic
 from spkrec.provenance import LIBRARIES
 from spkrec.training.settings import SHIPPED
 
-CONFIG_FILE = "job.yaml"
+CONFIG_FILE = "experiment/job.yaml"
 PACKAGES = ("spkrec", *LIBRARIES, "hydra-core", "polars", "tensorboard")
 PATHS = {
     "": ("cache_dir", "background"),
@@ -27,10 +28,8 @@ PATHS = {
     "channel": ("noise", "rooms"),
     "augment": ("noise", "rooms"),
 }
-HYDRA = {
-    "defaults": ["_self_", {"override hydra/job_logging": "none"}, {"override hydra/hydra_logging": "none"}],
-    "hydra": {"output_subdir": None, "sweep": {"subdir": "."}, "job": {"name": "spkrec"}},
-}
+# Their default options would leave settings of their own in the job's config.
+GROUPS = ("data", "channel", "augment", "features", "model", "trainer", "logger")
 
 
 def origin(folder: Path, device: torch.device) -> dict[str, Any]:
@@ -43,7 +42,7 @@ def origin(folder: Path, device: torch.device) -> dict[str, Any]:
             words = ["--config-dir", source.path, *words]
     if context.job.config_name != "config":
         words = ["--config-name", str(context.job.config_name), *words]
-    again = ["--config-name", str(folder.absolute() / CONFIG_FILE)]
+    again = ["--config-dir", str(folder.absolute()), "experiment=job"]
     return {
         "command": shlex.join(["spkrec", "run", *words]),
         "rerun": shlex.join(["spkrec", "run", *again]),
@@ -58,7 +57,7 @@ def origin(folder: Path, device: torch.device) -> dict[str, Any]:
 
 
 def write_config(folder: Path, config: dict[str, Any], experiment: str | None) -> None:
-    """The resolved config as a primary config of Hydra's, with paths that hold from any folder."""
+    """The resolved config as an experiment, with paths that hold from any folder."""
     config = copy.deepcopy(config)
     if config["background"] == SHIPPED:
         config["background"] = f"{SHIPPED}:{experiment or 'speaker'}"
@@ -67,7 +66,11 @@ def write_config(folder: Path, config: dict[str, Any], experiment: str | None) -
         for key in keys:
             if isinstance(values.get(key), str) and not values[key].startswith(f"{SHIPPED}:"):
                 values[key] = str(Path(values[key]).expanduser().absolute())
-    (folder / CONFIG_FILE).write_bytes(msgspec.yaml.encode(HYDRA | _uninterpolated(config)))
+    defaults = {"defaults": [{f"override /{group}": None} for group in GROUPS]}
+    with atomic(folder / CONFIG_FILE) as temporary:
+        temporary.write_bytes(
+            b"# @package _global_\n" + msgspec.yaml.encode(defaults | _uninterpolated(config))
+        )
 
 
 def _uninterpolated(value: Any) -> Any:
