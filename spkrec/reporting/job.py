@@ -15,7 +15,7 @@ from spkrec.reporting.settings import flatten, spelled
 from spkrec.reporting.tables import Table
 
 # Single values make charts of one dot, so they come after the training curves, whatever those are called.
-METRICS, SIZES, SECONDS, PICTURES = "z_metrics", "z_sizes", "seconds", "z_pictures"
+METRICS, SIZES, SECONDS, PICTURES = "z_metrics", "z_sizes", "z_seconds", "z_pictures"
 HEADLINE = "1_metrics"  # of a run that is in no sweep, and so has no summary to lead with
 
 

@@ -47,7 +47,7 @@ def test_a_run_with_no_settings_leaves_every_output(run):
     distortion = [event.value for event in events.Scalars("lbg/distortion")]
     assert distortion[-1] < distortion[1]
     assert events.Scalars("1_metrics/eer")[0].value == pytest.approx(metrics["eer"])
-    assert events.Scalars("seconds/features")[0].value > 0
+    assert events.Scalars("z_seconds/features")[0].value > 0
     assert [speaker for speaker, _ in load_run(job.folder).entries] == sorted(set(scores["speaker"]))
 
 
