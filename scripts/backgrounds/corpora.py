@@ -96,6 +96,13 @@ def free_speech() -> Corpora:
     }
 
 
+def telephone_speech() -> Corpora:
+    """The set-up's own channel narrows the band."""
+    corpora = free_speech()
+    books, _narrow, room = corpora["dev-clean"]
+    return corpora | {"dev-clean": [books, room]}
+
+
 def one_password(trials: Trials, number: int = 0) -> Trials:
     """Each speaker enrols only one of their passwords."""
     kept = [grouped(own, lambda row: row.phrase) for own in by_speaker(trials.enrolment)]

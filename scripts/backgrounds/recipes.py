@@ -17,7 +17,9 @@ class Recipe:
 
 RECIPES = {
     "speaker": Recipe(material.free_speech, corpora.free_speech, lambda: material.many_channels(540)),
-    "speaker_telephone": Recipe(material.free_speech, corpora.free_speech),
+    "speaker_telephone": Recipe(
+        lambda: material.short_takes(250), corpora.telephone_speech, lambda: material.many_channels(300)
+    ),
     "password": Recipe(material.words, corpora.passwords),
     "password_compact": Recipe(material.words_and_faces, corpora.passwords),
     "password_video": Recipe(material.words_and_faces, corpora.passwords),

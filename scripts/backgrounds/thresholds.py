@@ -74,7 +74,8 @@ def against_dubbing(background: Background, filmed: Rows) -> dict[str, Tensor]:
     takes = extract(system, filmed, copied=range(len(filmed))) + edited
     own = with_thresholds(Gallery.on(background).add(takes, Fitter()), Fitter()).system.decision.own
     kinds = {take.variant for take in edited.rows}
-    return {gate.part: own[gate.part] for gate in system.decision.gates if kinds & set(gate.against)}
+    parts = [gate.part for gate in system.decision.gates if kinds & set(gate.against)]
+    return {part: own[part] for part in parts if part in own}  # a model may stop short of the lips
 
 
 def _with(background: Background, tensors: dict[str, Tensor]) -> Background:
