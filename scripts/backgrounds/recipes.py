@@ -20,6 +20,7 @@ RECIPES = {
     "speaker_telephone": Recipe(
         lambda: material.short_takes(250), corpora.telephone_speech, lambda: material.many_channels(300)
     ),
+    "speaker_pretrained": Recipe(lambda: material.many_channels(600), corpora.free_speech),  # only a cohort
     "password": Recipe(material.words, corpora.passwords),
     "password_compact": Recipe(material.words_and_faces, corpora.passwords),
     "password_video": Recipe(material.words_and_faces, corpora.passwords),
