@@ -35,7 +35,7 @@ def used(module):
 def test_padding_and_batch_mates_do_not_matter(device, name):
     network = used(SMALL[name]()).to(device, torch.float64)
     lengths = torch.tensor([450, 201, 37, 2, 1, 0], device=device)
-    frames = torch.randn(6, 460, 12, device=device, dtype=torch.float64)
+    frames = 30 * torch.randn(6, 460, 12, device=device, dtype=torch.float64)  # so that few units are dead
     frames[torch.arange(460, device=device) >= lengths[:, None]] = torch.nan
     alone = torch.cat([network(frames[[row], : lengths[row]], lengths[[row]]) for row in range(5)])
     for together in network(frames, lengths), embed(network, frames, lengths):

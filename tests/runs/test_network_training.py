@@ -14,7 +14,7 @@ from spkrec.steps.classification import Classification
 from spkrec.training import checkpoints
 
 TINY = (
-    *("experiment=ecapa", "augment=none", "network.channels=16", "network.pooled=16", "network.size=16"),
+    *("experiment=ecapa", "network.channels=16", "network.pooled=16", "network.size=16"),
     *("steps.network.batch_size=8", "steps.network.crop_seconds=0.3", "steps.network.epochs=3"),
     *("steps.network.time_mask=0.1", "steps.network.band_mask=0.1"),
 )
@@ -42,7 +42,7 @@ def curve(job, name):
 def test_each_epoch_draws_its_loss_and_the_eer_of_held_out_speakers(run, monkeypatch, calls):
     monkeypatch.setattr(classification, "VALIDATION_SHARE", 0.4)
     updates = calls(Classification, "loss")
-    job = run(*(word for word in TINY if word != "augment=none"))
+    job = run(*TINY, "augment=training")
     losses, stage = curve(job, "loss"), updates[0][0]
     assert losses[-1] < losses[0] and len(curve(job, "validation_eer")) == 3
     assert len(stage.validation) == 2 * 4 and len(stage.people) == (6 - 2) * 3  # at three speeds
