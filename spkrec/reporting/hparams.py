@@ -55,7 +55,7 @@ def write_columns(
     for key, seen in types.items():
         values = {spelled(row.get(key)) for row in rows.values()}
         if seen - {type(None)} and (len(values) > 1 or key in parameters):
-            kind = api_pb2.DATA_TYPE_STRING if key in mixed else TYPES.get(*seen, api_pb2.DATA_TYPE_STRING)
+            kind = TYPES.get(str if key in mixed else next(iter(seen)), api_pb2.DATA_TYPE_STRING)
             experiment.hparam_infos.add(name=key, type=kind, differs=key in parameters)
     for name, tag in metrics.items():
         experiment.metric_infos.add(name=api_pb2.MetricName(tag=tag), display_name=name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from cycler import cycler
@@ -13,7 +14,7 @@ COLUMN_INCHES = 3.3
 # Okabe and Ito's colours suit colour-blind readers, and the dashes suit print in grey.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#E69F00", "#56B4E9", "#999999"]
 DASHES = ["-", "--", "-.", ":", (0, (6, 1)), (0, (3, 1, 1, 1, 1, 1)), (0, (2, 2)), (0, (6, 2, 1, 2))]
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 8,
     "legend.fontsize": 7,
     "lines.linewidth": 1.2,

@@ -59,7 +59,8 @@ def test_yaml_defaults_are_the_classes_defaults(group):
         config = composed(f"{group}={name}")[group]
         given = [key for key in config if not OmegaConf.is_missing(config, key)]
         found[name] = differences({key: plain(config[key]) for key in given})
-    assert found == {name: {} for name in options(group)}
+    presets = {"energy": {"order": 1, "hop_seconds": 0.02, "energy": True, "silence_db": None}}  # of LPC
+    assert found == {name: presets.get(name, {}) for name in options(group)}
 
 
 def test_the_other_yaml_defaults_are_the_classes_defaults():
