@@ -8,6 +8,7 @@ such columns as text, and says which columns there are and which come first.
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams import api_pb2, metadata
@@ -17,7 +18,7 @@ from spkrec.reporting.events import EventFile
 from spkrec.reporting.settings import Setting, is_number, spelled
 
 Row = Mapping[str, Setting]
-TYPES = {float: api_pb2.DATA_TYPE_FLOAT64, bool: api_pb2.DATA_TYPE_BOOL}
+TYPES: dict[type, Any] = {float: api_pb2.DATA_TYPE_FLOAT64, bool: api_pb2.DATA_TYPE_BOOL}
 
 
 def write_row(folder: Path, row: Row) -> None:
