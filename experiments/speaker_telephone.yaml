@@ -1,6 +1,5 @@
 # @package _global_
 # The recommended set-up for noisy telephone speech: two GMM-UBMs, trained on noisy copies of the clean takes.
-# There is no Z or S normalisation, whose clean cohort misleads it in noise.
 defaults:
   - /features@streams.lfcc: lfcc
   - override /channel: telephone
@@ -18,3 +17,7 @@ model:
     lfcc: {_target_: spkrec.models.GMMUBM, components: 256, iterations: 5, stream: lfcc}
 
 augment: {snr_db: [5, 10, 15, 20, 30]}
+
+# Only a large cohort of many channels, such as the shipped one, is used: a clean one misleads it in noise.
+normalization: {method: s, symmetric: true, cohort_size: 300, top: 150, min_cohort: 280}
+decision: {own_weight: 2.5, own_floor: 5.0, own_ceiling: 20.0}

@@ -51,7 +51,12 @@ def speech_trials() -> dict[str, Trials]:
 
 
 def measure_groups(backgrounds: dict[str, Background]) -> None:
-    rates = ["strangers, `verify`", "strangers, `identify`", "same session", "other session"]
+    rates = [
+        "strangers, `verify`",
+        "strangers, `identify`",
+        "genuine, same session",
+        "genuine, other chapter",
+    ]
     print_header(["corpus"], ["enrolled", *rates])
     for corpus, trials in speech_trials().items():
         attempts, sessions = Attempts(backgrounds[corpus], trials), enrolment_sessions(trials)
