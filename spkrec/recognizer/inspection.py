@@ -1,7 +1,9 @@
 """What can be wrong with a take although it can be read: it is not speech, is poor, or is someone else's."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import median
 
 import torch
 from torch import Tensor
@@ -12,6 +14,8 @@ from spkrec.data.speech import why_not_speech
 from spkrec.data.takes import Takes
 from spkrec.recognizer.own_takes import sibling_scores
 from spkrec.recognizer.system import System
+
+ODD_SHARE = 1 / 3  # of what an entry's takes usually score against each other
 
 
 class Inspection:
@@ -51,5 +55,14 @@ def odd_takes(system: System, takes: Takes) -> list[int]:
     pairs, scores = sibling_scores(system, takes)
     alone = scores.new_full((len(takes.rows),), torch.nan)
     best = alone.scatter_reduce(0, pairs[:, 0], scores, "amax", include_self=False).tolist()
-    agreeing = {take.entry for take, score in zip(takes.rows, best, strict=True) if score > alike}
-    return [row for row, take in enumerate(takes.rows) if best[row] < strange and take.entry in agreeing]
+    by_entry: dict[Entry, list[float]] = defaultdict(list)
+    for take, score in zip(takes.rows, best, strict=True):
+        if not math.isnan(score):
+            by_entry[take.entry].append(score)
+    # `strange` is for whole entries on the hardest corpus, and two short takes often score below it.
+    limits = {
+        entry: min(strange, ODD_SHARE * median(found))
+        for entry, found in by_entry.items()
+        if max(found) > alike
+    }
+    return [row for row, take in enumerate(takes.rows) if best[row] < limits.get(take.entry, -math.inf)]

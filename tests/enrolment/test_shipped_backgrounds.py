@@ -1,6 +1,7 @@
 """The backgrounds inside the package, and the commands that start on them."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -76,6 +77,13 @@ def test_a_household_of_three_is_known_and_its_visitors_are_not(spkrec, readers,
     assert len(visitors) > 100 and sum(name is not None for name in visitors) <= 2
     claims = [spkrec("verify", model, tests[name][0], "--speaker", household[0]) for name in household]
     assert [claim.status for claim in claims] == [0, 1, 1]
+
+
+def test_a_take_of_someone_else_is_called_unlike_the_others_and_clean_takes_seldom_are(readers, caplog):
+    first, *others = list(readers[0].items())[:7]
+    (name, own), intruder = first, others[-1][1][0]
+    Recognizer().enroll({name: [*own, intruder], **dict(others[:-1])})
+    assert re.search("[123] of 43 enrolment takes are unlike", caplog.text) and intruder.name in caplog.text
 
 
 def test_match_says_whether_two_recordings_hold_one_person(spkrec, readers, tmp_path):
