@@ -38,6 +38,7 @@ def test_a_dc_offset_changes_no_score(name, speech):
     phrase, scores = "open" if name.startswith("password") else None, []
     for offset in 0.0, 0.1:
         recognizer = Recognizer(name)
+        recognizer.system.augment.snr_db = []  # a changed take's copies would draw other noise
         recognizer.enroll({("me", phrase): [take + offset for take in takes[1:]]}, 16000)
         scores.append(recognizer.verify(takes[0] - offset, "me", sample_rate=16000).score)
     assert scores[0] is not None and scores[1] == pytest.approx(scores[0], rel=0.01, abs=0.05)
