@@ -142,7 +142,7 @@ def test_srun_that_spreads_one_nodes_ranks_is_refused_before_any_work(run, monke
 def test_jobs_that_run_at_once_take_cards_in_turn(run, monkeypatch):
     monkeypatch.setattr(overrides, "_at_once", lambda *_: 2)  # joblib's own processes would see no pretence
     with pretended_cards():
-        sweep = run("-m", "model=cosine", "seed=0,1,2", "trainer.accelerator=auto")
+        sweep = run("-m", "model=cosine", "features.order=8,10,12", "trainer.accelerator=auto")
     assert [job.record["device"] for job in sweep.jobs] == ["cuda:0", "cuda:1", "cuda:0"]
 
 
