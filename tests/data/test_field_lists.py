@@ -39,7 +39,7 @@ def tree(root, names):
 
 
 @pytest.mark.parametrize("mark", ",;\t|")
-@pytest.mark.parametrize("order", itertools.permutations(["path", "speaker", "note"]), ids="-".join)
+@pytest.mark.parametrize("order", list(itertools.permutations(["path", "speaker", "note"])), ids="-".join)
 @pytest.mark.parametrize(
     "notes", [('"Come in', "b", "c"), ('"Come in', "b", 'now"'), ('"a', '"b', '"Oh," I said')]
 )
