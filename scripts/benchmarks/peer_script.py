@@ -41,8 +41,9 @@ def prediction(kind: str) -> Analyze:
 
 
 def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The pre-emphasised signal, and the numbers of its frames within 30 dB of the loudest."""
+    """The centred and pre-emphasised signal, and the numbers of its frames within 30 dB of the loudest."""
     signal = soundfile.read(path, dtype="float32")[0]
+    signal -= signal.mean()
     signal[1:] -= 0.95 * signal[:-1]
     energies = np.square(librosa.util.frame(signal, frame_length=SIZE, hop_length=HOP, axis=0)) @ WINDOW**2
     return signal, np.flatnonzero(energies > energies.max() / 1000)
