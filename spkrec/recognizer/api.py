@@ -140,7 +140,7 @@ class Recognizer:
         gallery, fitter = self.gallery, Fitter()
         gone = {gallery.entries[index] for index in self._claimed(speaker, phrase)}
         if len(gone) < len(gallery.entries):
-            self.gallery = replace(with_thresholds(gallery.remove(gone, fitter), fitter), flaws=gallery.flaws)
+            self.gallery = with_thresholds(gallery.remove(gone, fitter), fitter)
         elif gallery.background.pooled or gallery.in_background():
             self.gallery = Gallery.on(Background.untrained(self.system.untrained()))
         else:

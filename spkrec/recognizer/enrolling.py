@@ -40,9 +40,7 @@ def with_enrolled(gallery: Gallery, rows: list[Recording]) -> Gallery:
         grown.system.decision.travel()
 
     _point_out_poor_takes(new, inspection, odd_takes(grown.system, takes))
-    replaced = set(takes.entries())
-    kept_flaws = {entry: flaw for entry, flaw in gallery.flaws.items() if entry not in replaced}
-    return replace(grown, flaws=kept_flaws | inspection.common_flaws(new))
+    return replace(grown, flaws=grown.flaws | inspection.common_flaws(new))
 
 
 def _background_rows(gallery: Gallery, rows: list[Recording]) -> list[Recording]:
@@ -60,7 +58,8 @@ def _on_new_background(gallery: Gallery, takes: Takes, background: Takes) -> Gal
     assert gallery.takes is not None
     replaced = set(takes.entries())
     everyone = gallery.takes.where(lambda take: take.entry not in replaced) + takes
-    return Gallery.on(Background.fit(gallery.system, background, Fitter())).add(everyone, Fitter())
+    rebuilt = Gallery.on(Background.fit(gallery.system, background, Fitter())).add(everyone, Fitter())
+    return replace(rebuilt, flaws={e: flaw for e, flaw in gallery.flaws.items() if e not in replaced})
 
 
 def _point_out_poor_takes(rows: list[Recording], inspection: Inspection, odd: list[int]) -> None:

@@ -98,6 +98,12 @@ class Gallery:
         return self._changed(set(gone), Takes(), fitter)
 
     def _changed(self, gone: set[Entry], new: Takes, fitter: Fitter) -> "Gallery":
+        changed = self._retrained(gone, new, fitter)
+        flaws = {entry: flaw for entry, flaw in self.flaws.items() if entry not in gone}
+        own = {entry: changed.own_scores[entry] for entry in changed.entries if entry in changed.own_scores}
+        return replace(changed, flaws=flaws, own_scores=own)
+
+    def _retrained(self, gone: set[Entry], new: Takes, fitter: Fitter) -> "Gallery":
         staying = [entry for entry in self.entries if entry not in gone]
         touched = {speaker for speaker, _ in gone}  # a speaker's passwords are enrolled together
         redone = {entry for entry in staying if entry[0] in touched or not self.independent}

@@ -169,3 +169,10 @@ def test_only_a_threshold_that_was_never_checked_is_made_stricter_for_other_peop
 def test_alike_takes_raise_an_entrys_threshold_between_floor_and_ceiling():
     decision = Decision(own_weight=0.5, own_floor=2.0, own_ceiling=10.0)
     assert decision.surcharges(torch.tensor([torch.nan, -5.0, 6.0, 99.0])).tolist() == [0, 0, 2, 4]
+
+
+def test_a_removed_speaker_leaves_no_flaw_behind_and_the_others_keep_theirs(background, enrolment):
+    takes = {name: list(map(too_loud, enrolment[name])) for name in ("voice01", "voice02")}
+    recognizer = enrolled(background, takes)
+    recognizer.remove("voice01")
+    assert recognizer.gallery.flaws == {("voice02", None): quality.CLIPPED}
