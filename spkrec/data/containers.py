@@ -1,5 +1,6 @@
 """Opening audio and video containers with FFmpeg, in such a way that it can open nothing else."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,16 +19,21 @@ PLAYLIST_OPENINGS = (b"#extm3u", b"ffconcat", b"[playlist]", b"<?xml", b"<mpd", 
 
 
 @contextmanager
-def open_container(path: Path) -> Iterator["InputContainer"]:
-    """Yield a PyAV container. Errors, also those of decoding, become an InputError that names `path`."""
+def open_container(path: Path, wav_end: int | None = None) -> Iterator["InputContainer"]:
+    """Yield a PyAV container. Errors, also those of decoding, become an InputError that names `path`.
+
+    With `wav_end`, a WAV file's samples are read up to that byte, whatever size its header states.
+    """
     import av
 
     try:
-        with path.open("rb") as file:
+        with path.open("rb") if wav_end is None else _ShortenedFile(path, wav_end) as file:
             if file.read(64).lstrip(b"\xef\xbb\xbf \r\n").lower().startswith(PLAYLIST_OPENINGS):
                 raise UnreadableError(path, "it is a playlist, not a recording; name the recording itself")
             file.seek(0)
             options = {"format_whitelist": FORMATS, "protocol_whitelist": "none"}
+            if wav_end is not None:
+                options["ignore_length"] = "1"
             with av.open(file, "r", container_options=options) as container:
                 yield container
     except (av.FFmpegError, EOFError) as error:
@@ -36,8 +42,23 @@ def open_container(path: Path) -> Iterator["InputContainer"]:
         raise UnreadableError(path, f"it cannot be read ({error.strerror})") from error
 
 
+class _ShortenedFile(io.FileIO):
+    """A file that seems to end after `size` bytes."""
+
+    def __init__(self, path: Path, size: int) -> None:
+        super().__init__(path)
+        self.size = size
+
+    def read(self, count: int | None = -1, /) -> bytes:
+        left = max(self.size - self.tell(), 0)
+        return super().read(left if count is None or count < 0 else min(count, left))
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        return super().seek(self.size + offset) if whence == io.SEEK_END else super().seek(offset, whence)
+
+
 class UnreadableError(InputError):
-    """Keeps the cause apart, so that a caller who knows the manifest row can name that and not the path."""
+    """A file that cannot be used. `cause` omits the path, so a caller can name the manifest's row instead."""
 
     def __init__(self, path: Path, cause: str):
         super().__init__(path, cause)  # both, so that it can be pickled back from a worker

@@ -30,6 +30,7 @@ class Header(NamedTuple):
     in_container: bool = False  # FFmpeg reads it
     seekable: bool = True
     is_call: bool = False  # its format keeps a different person on each channel
+    wav_end: int | None = None  # the byte at which the samples end, in a WAV file that does not state it
 
 
 def read_blocks(
@@ -102,7 +103,7 @@ def _container_blocks(
 ) -> Iterator[np.ndarray]:
     import av
 
-    with open_container(path) as container:
+    with open_container(path, header.wav_end) as container:
         audio, rate, zero = container.streams.audio[0], header.sample_rate, time_zero(container)
         layout = audio.codec_context.layout
         if seeking := header.seekable and first > 2 * rate:  # land a second early: codecs need a run-up

@@ -11,14 +11,15 @@ import soundfile
 
 from spkrec.data.containers import UnreadableError, open_container, time_zero
 from spkrec.data.decoders import CUT_OFF, Header, decoded_frames, open_soundfile
+from spkrec.data.flac_length import understates_length
+from spkrec.data.wav_length import UNKNOWN_SIZE, WAV_OPENINGS, end_of_samples
 
 if TYPE_CHECKING:
     from av.container import InputContainer
 
 MAX_HOURS = 4
 # MP3 is left to FFmpeg: libsndfile's decoder writes to stderr and guesses the length of some files.
-SOUNDFILE_OPENINGS = (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"OggS", b"FORM", b"NIST", b".snd")
-UNKNOWN_SIZE = 0x7F000000  # programs that write to a pipe state about 2 or 4 GB
+SOUNDFILE_OPENINGS = (*WAV_OPENINGS, b"riff", b"fLaC", b"OggS", b"FORM", b"NIST", b".snd")
 OVERSTATED = re.compile(r"^\s*(?:data|SSND|Data Size|Riff size|riff)\s*: (\d+) \(should be (\d+)\)", re.M)
 HEADER_BYTES = 128  # some programs count their header as data
 LOST_SECONDS = 0.15  # stated lengths include a codec's delay and padding
@@ -35,6 +36,7 @@ def read_header(path: Path) -> Header:
             raise UnreadableError(path, "it is not a file")
         with path.open("rb") as file:
             opening = file.read(1024)
+            wav_end = end_of_samples(path, file, status.st_size) if opening.startswith(WAV_OPENINGS) else None
     except FileNotFoundError:
         raise UnreadableError(path, f"there is no such file in {path.parent}") from None
     except OSError as error:
@@ -44,10 +46,14 @@ def read_header(path: Path) -> Header:
     if opening.startswith(b"OggS") and _ends_inside_page(path):
         raise UnreadableError(path, CUT_OFF)
     version = status.st_size, status.st_ctime_ns, status.st_mtime_ns
+    if wav_end is not None:
+        return _container_header(path, version, wav_end)
     if opening.startswith(b"NIST"):
         return _sphere_header(path, opening, version)
     if opening.startswith((b"OggS", b"fLaC")) and _starts_again(path, opening[:8], version):
         return _decoded_header(path, version)  # libsndfile would stop after the first part
+    if opening.startswith(b"fLaC") and _flac_understates_length(path, version):
+        return _container_header(path, version)
     header = _soundfile_header(path) if opening.startswith(SOUNDFILE_OPENINGS) else None
     return header or _container_header(path, version)
 
@@ -100,7 +106,13 @@ def _ends_inside_page(path: Path) -> bool:
     return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 
-# These three read the whole file. They are cached by its version, or each segment would do so again.
+# The functions below are cached, or each segment of a file would search or decode the whole file again.
+# They take the file's `version` only so that a changed file misses the cache.
+
+
+@functools.lru_cache(maxsize=4096)
+def _flac_understates_length(path: Path, version: tuple[int, ...]) -> bool:
+    return understates_length(path)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -111,21 +123,22 @@ def _starts_again(path: Path, opening: bytes, version: tuple[int, ...]) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def _decoded_header(path: Path, version: tuple[int, ...]) -> Header:
-    """For audio whose timestamps are missing or start again."""
-    with open_container(path) as container:
+def _decoded_header(path: Path, version: tuple[int, ...], wav_end: int | None = None) -> Header:
+    """The header by decoding all the audio, for files whose timestamps are missing or start again."""
+    with open_container(path, wav_end) as container:
         rate, channels = _audio_format(path, container)
         seconds = 0.0
         for frame in decoded_frames(path, container):
             seconds += frame.samples / frame.sample_rate
             check_length(path, seconds)
-    return Header(rate, round(seconds * rate) / rate, channels, in_container=True, seekable=False)
+    seconds = round(seconds * rate) / rate
+    return Header(rate, seconds, channels, in_container=True, seekable=False, wav_end=wav_end)
 
 
 @functools.lru_cache(maxsize=4096)
-def _container_header(path: Path, version: tuple[int, ...]) -> Header:
-    """Stated lengths may be estimates or missing, so the packets are counted."""
-    with open_container(path) as container:
+def _container_header(path: Path, version: tuple[int, ...], wav_end: int | None = None) -> Header:
+    """The header by FFmpeg. Stated lengths may be estimates or missing, so the packets are counted."""
+    with open_container(path, wav_end) as container:
         rate, channels = _audio_format(path, container)
         audio, kind = container.streams.audio[0], container.format.name.partition(",")[0]
         stated = (container.duration or 0) / 1e6 if kind in ("mov", "matroska", "avi", "flac") else 0.0
@@ -146,9 +159,9 @@ def _container_header(path: Path, version: tuple[int, ...]) -> Header:
     if max(ends.values()) < stated - LOST_SECONDS:
         raise UnreadableError(path, CUT_OFF)
     if not end:
-        return _decoded_header(path, version)
+        return _decoded_header(path, version, wav_end)
     check_length(path, end - zero)
-    return Header(rate, max(end - zero, 0.0), channels, in_container=True)
+    return Header(rate, max(end - zero, 0.0), channels, in_container=True, wav_end=wav_end)
 
 
 def _audio_format(path: Path, container: "InputContainer") -> tuple[int, int]:
