@@ -22,8 +22,9 @@ from spkrec.errors import InputError, refuse_all
 from spkrec.files import digest, file_digest
 
 MIN_SECONDS = 0.1
-SILENT_RANGE = 1e-6
-MAX_SAMPLE = 1e10  # above floats on a 32-bit integer scale; squares of larger ones overflow when summed
+SILENT_RANGE = 1e-6  # a recording whose samples span less than this is silent
+# Floats on the scale of 32-bit integers stay below this. Sums of the squares of much larger ones overflow.
+MAX_SAMPLE = 1e10
 
 
 def probe(recording: Recording) -> Probe:
@@ -52,19 +53,21 @@ def probe_all(recordings: Sequence[Recording]) -> list[Probe]:
 
 
 def read_audio(recording: Recording, sample_rate: int) -> Tensor:
-    """The recording's span as a mono float32 waveform (N,). Only the result is ever held whole."""
+    """The recording's span as a mono float32 waveform (N,). It is decoded and resampled block by block."""
     with _naming(recording):
         source, header = recording.source, _header(recording)
         start, end = _span(recording, header)
         side, rate = _side(recording, header), header.sample_rate
         check_rate(rate, sample_rate)
-        first, stop = round(start * rate), None if recording.end is None else round(end * rate)
+        first = round(start * rate)
+        stop = None if recording.end is None else round(end * rate)
         if isinstance(source, Tensor):
             parts = (part.detach().float().cpu().numpy() for part in source[first:stop].split(BLOCK))
             return _waveform(parts, rate, sample_rate)
         blocks = functools.partial(read_blocks, source, header, first, stop, sample_rate)
         if side is not None or header.channels == 1:
             return _waveform((block[:, side or 0] for block in blocks()), rate, sample_rate)
+        # Only after one pass is it known whether a channel is inverted. If so, the file is mixed again.
         mixer = Mixer(header.channels)
         try:
             waveform = _waveform(mixer.mix(blocks()), rate, sample_rate)
@@ -77,7 +80,7 @@ def read_audio(recording: Recording, sample_rate: int) -> Tensor:
 
 
 class _SilentError(InputError):
-    """Told apart, since channels that cancel are silent only until one is inverted."""
+    """Silence has its own error, so that `read_audio` can try again when two channels cancel."""
 
 
 def _waveform(blocks: Iterable[np.ndarray], rate: int, target: int) -> Tensor:
@@ -89,6 +92,7 @@ def _waveform(blocks: Iterable[np.ndarray], rate: int, target: int) -> Tensor:
 
 @contextmanager
 def _naming(recording: Recording) -> Iterator[None]:
+    """Start the message of any InputError with the recording's name and manifest row."""
     try:
         yield
     except InputError as error:
@@ -109,6 +113,7 @@ def _header(recording: Recording) -> Header:
 
 
 def _span(recording: Recording, header: Header) -> tuple[float, float]:
+    """The recording's start and end in seconds, checked against the file's length."""
     start = recording.start or 0.0
     end = header.seconds if recording.end is None else recording.end
     if not header.seconds:
@@ -126,7 +131,7 @@ def _span(recording: Recording, header: Header) -> tuple[float, float]:
 
 
 def _side(recording: Recording, header: Header) -> int | None:
-    """The channel to hear. None is all of them, so naming the only one changes nothing."""
+    """The channel to read, or None to mix them all. A mono file gives None, so its digest has no side."""
     if recording.side is None and header.is_call:
         raise InputError(
             f"it is a SPHERE file with {header.channels} channels, as of a call with a person on each; "
@@ -145,7 +150,7 @@ def _check_enough(seconds: float) -> None:
 
 
 def _probe_source(recordings: list[Recording]) -> Iterator[Probe | str]:
-    """A probe or a problem for each of the recordings, which share a source."""
+    """For each of the recordings, which share a source, its probe or the reason why it cannot be used."""
     header, digests = None, {}
 
     def hashed(source: Path | Tensor) -> str:
@@ -156,12 +161,14 @@ def _probe_source(recordings: list[Recording]) -> Iterator[Probe | str]:
     for recording in recordings:
         try:
             with _naming(recording):
-                header = header if header and isinstance(recording.source, Path) else _header(recording)
+                if header is None or isinstance(recording.source, Tensor):  # a tensor's rate is its row's
+                    header = _header(recording)
                 start, end = _span(recording, header)
                 side = _side(recording, header)
                 if recording.video and not recording.video.is_file():
                     raise InputError(f"there is no video file {recording.video}")
-                whole, video = hashed(recording.source), hashed(recording.video) if recording.video else ""
+                whole = hashed(recording.source)
+                video = hashed(recording.video) if recording.video else ""
             span = (float(start), recording.end is None, float(end))
             heard = whole if side is None else digest(whole, side)
             yield Probe(digest(heard, header.sample_rate, span), end - start, whole, video)
@@ -179,7 +186,10 @@ def _content_digest(source: Path | Tensor) -> str:
 
 
 def _checked(blocks: Iterable[np.ndarray], rate: int) -> Iterator[np.ndarray]:
-    """Checked before resampling, which would smear a NaN and turn constant silence into two edges."""
+    """Pass the blocks on, and refuse audio that is not finite, too short or silent.
+
+    This comes before resampling, which would spread a NaN and give a constant signal a step at each end.
+    """
     low, high, count = np.inf, -np.inf, 0
     for block in filter(len, blocks):
         least, most = float(block.min()), float(block.max())

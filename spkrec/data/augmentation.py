@@ -13,18 +13,19 @@ from spkrec.data.takes import SPEED_MARK
 class Augmentation(Component):
     """Which copies are made of each enrolment and background take. By default there are none."""
 
-    snr_db: list[float] = field(default_factory=list)  # one with noise at each of these ratios
-    noise: Folder = field(default_factory=no_folder)  # replaces white; with no snr_db, one at 5 to 20 dB
-    rooms: Folder = field(default_factory=no_folder)  # one through an impulse response
-    telephone: bool = False  # one limited to 300 to 3400 Hz
-    speeds: list[Speed] = field(default_factory=list)  # of background takes only, each speed a new speaker
+    snr_db: list[float] = field(default_factory=list)  # a copy with noise at each of these ratios
+    # Real noises for those copies, in place of white noise. With no snr_db, one copy is made at 5 to 20 dB.
+    noise: Folder = field(default_factory=no_folder)
+    rooms: Folder = field(default_factory=no_folder)  # a copy through one of these impulse responses
+    telephone: bool = False  # a copy limited to 300 to 3400 Hz
+    speeds: list[Speed] = field(default_factory=list)  # a copy of background takes at each, as a new speaker
     enrolment: bool = True  # false copies only the background
 
     def setup(self) -> None:
         self.noise, self.rooms = Sounds.of(self.noise), Sounds.of(self.rooms)
 
     def channels(self, band: Channel) -> list[Channel]:
-        """Those of the copies that keep their speaker. `band` is the system's channel."""
+        """A channel for each copy but those at other speeds. Each is a change of `band`, the system's own."""
         channels = [replace(band, snr_db=snr_db, noise=self.noise) for snr_db in self.snr_db]
         if self.noise and not self.snr_db:
             channels.append(replace(band, noise=self.noise, snr_db=12.5, snr_spread_db=7.5))
@@ -35,7 +36,7 @@ class Augmentation(Component):
         return channels
 
     def copies(self, rows: Sequence[Recording], band: Channel) -> list[tuple[int, Recording]]:
-        """Derived rows, each with the place of its original among `rows`."""
+        """The copies of `rows`, each as (the index of its original, the copy)."""
         background = [(place, row) for place, row in enumerate(rows) if row.split == "background"]
         copied = list(enumerate(rows)) if self.enrolment else background
         copies = [(place, replace(row, channel=c)) for c in self.channels(band) for place, row in copied]

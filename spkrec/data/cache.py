@@ -30,7 +30,7 @@ class Cache:
         return self.folder / kind / f"{key}{CACHE_MARK}.safetensors"
 
     def write(self, kind: str, key: str, tensors: dict[str, Tensor], facts: Any = None) -> None:
-        """`facts` is anything that JSON can hold. Readers see the whole entry or none of it."""
+        """Store tensors, and any `facts` that JSON can hold. Readers see the whole entry or none of it."""
         # Copies, since safetensors refuses tensors that share memory.
         tensors = {
             name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
@@ -53,7 +53,7 @@ class Cache:
         return tensors, json.loads(header["facts"])
 
     def reread(self, kind: str, key: str) -> dict[str, Tensor]:
-        """Views of the mapped file, unchecked: for later passes over an entry that was read or written."""
+        """The tensors of an entry that this job has already read or written, mapped and not checked again."""
         return load_file(self.path(kind, key))
 
     def remove(self, kind: str, key: str) -> None:

@@ -21,7 +21,9 @@ UNDISTURBED: dict[str, Any] = {"noise": None, "snr_spread_db": 0.0, "rooms": Non
 
 
 class Channel(Component):
-    """The rate that audio is read at, and then its speed, a room, a band and noise. By default, no change.
+    """Sets the rate at which audio is read, then changes its speed and adds a room, a band limit and noise.
+
+    By default it changes nothing.
 
     >>> telephone = Channel(sample_rate=8000, low_hz=300, high_hz=3400, snr_db=20)
     >>> telephone(torch.randn(8000), 8000, seed=0).shape
@@ -32,9 +34,8 @@ class Channel(Component):
     low_hz: Positive | None = None
     high_hz: Positive | None = None
     snr_db: Decibels | None = None
-    snr_spread_db: Annotated[float, msgspec.Meta(ge=0, le=100)] = (
-        0.0  # each take's SNR is drawn within ± this
-    )
+    # Each take's SNR is drawn within this many dB of snr_db.
+    snr_spread_db: Annotated[float, msgspec.Meta(ge=0, le=100)] = 0.0
     noise: Folder = field(default_factory=no_folder)  # without any, the noise is white
     rooms: Folder = field(default_factory=no_folder)  # impulse responses
     speed: Speed = 1.0  # pitch and formants move with it
@@ -52,15 +53,15 @@ class Channel(Component):
 
     @property
     def random(self) -> bool:
-        """Whether its seed matters."""
+        """Whether the channel draws random numbers, so that the seed changes its output."""
         return self.snr_db is not None or self.rooms is not None
 
     def without_noise(self) -> "Channel":
-        """Its rate and band alone."""
+        """A channel with the same rate and band, but no noise, room or change of speed."""
         return replace(self, snr_db=None, noisy_enrolment=False, **UNDISTURBED)  # type: ignore[type-var]
 
     def key(self) -> dict[str, Any]:
-        """What decides the sound, for cache keys and seeds. A setting that is not in use changes no seed."""
+        """The settings that decide the sound, for cache keys and seeds. Those not in use are left out."""
         spec = self.spec() | {"noisy_enrolment": False}
         return {name: value for name, value in spec.items() if (name, value) not in UNDISTURBED.items()}
 

@@ -51,22 +51,23 @@ def load_corpus(
     All rows of `background` replace the corpus's own background. `columns` names a manifest's columns.
     """
     path = _absolute(path)
-    given, listed = _read(path, columns), None
+    given, listed_trials = _read(path, columns), None
     notes = [describe_speakers(path, given)] if _is_tree(path) else []
     if trials is None:
         recordings = assign_splits(given, seed, test_fraction)
         notes += describe_split(given)
     else:
-        recordings, listed = apply_trials(given, Path(trials).expanduser())
+        recordings, listed_trials = apply_trials(given, Path(trials).expanduser())
     if background is not None:
         recordings = [row for row in recordings if row.split != "background"]
-    # A list that names recordings, as CN-Celeb's does in `enroll` and `test`, makes no use of the folders.
+    # Folders need not be speakers if a trial list enrols only recordings that it names (they have a
+    # `person`). CN-Celeb's lists do so, and its folders are `enroll` and `test`.
     if _is_tree(path) and any(row.split != "test" and row.person is None for row in recordings):
         refuse_folder_above(path, given, several=True)
     if background is not None:
         recordings += read_background(_absolute(background), recordings, notes)
     drawn = trials is None and any(row.split is None for row in given)
-    corpus = Corpus(recordings, is_synthetic(path), listed, probe_all(recordings), notes, drawn)
+    corpus = Corpus(recordings, is_synthetic(path), listed_trials, probe_all(recordings), notes, drawn)
     if not corpus.split("enroll"):
         raise InputError(f"{path}: nothing to enrol; give some rows the split `enroll`")
     if not corpus.split("test"):
@@ -96,6 +97,7 @@ def _read(path: Path, columns: Columns) -> list[Recording]:
     if path.suffix.lower() in SUFFIXES:
         raise InputError(f"{path}: it is one recording; give a manifest, or a folder of speakers' folders")
     recordings = read_manifest(path, columns)
+    # A segment whose file is listed only once needs no span in its key.
     uses = Counter(row.name for row in recordings)
     return [
         replace(row, unique_name=True)
@@ -106,7 +108,10 @@ def _read(path: Path, columns: Columns) -> list[Recording]:
 
 
 def read_background(path: Path, others: list[Recording], notes: list[str]) -> list[Recording]:
-    """Every row at `path`, as background. What a run should say of them is added to `notes`."""
+    """Every row at `path`, as background. Remarks for the run to print are appended to `notes`.
+
+    One remark warns of speakers who are also among `others`, the corpus's own rows.
+    """
     rows = _read(path, None)
     if _is_tree(path):
         refuse_folder_above(path, rows, several=True)

@@ -16,18 +16,20 @@ if TYPE_CHECKING:
     from av import AudioFrame
     from av.container import InputContainer
 
-BLOCK = 1 << 18
+BLOCK = 1 << 18  # samples read at a time
 CUT_OFF = "it is cut off or damaged; copy or export it again"
-# With no index, tags and stray bytes between frames reach the decoder as part of a packet.
+# These formats have no index of packets, so tags and stray bytes between frames reach the decoder.
 BARE_STREAMS = ("mp3", "aac", "ac3", "flac", "wav")
-MAX_BAD_PACKETS, MAX_BAD_SHARE = 8, 0.05  # more than both is damage
+MAX_BAD_PACKETS, MAX_BAD_SHARE = 8, 0.05  # a file is refused if its bad packets exceed both
 
 
 class Header(NamedTuple):
+    """What an audio file holds, and how to read it."""
+
     sample_rate: int
     seconds: float
     channels: int = 1
-    in_container: bool = False  # FFmpeg reads it
+    in_container: bool = False  # FFmpeg reads it, not libsndfile
     seekable: bool = True
     is_call: bool = False  # its format keeps a different person on each channel
     wav_end: int | None = None  # the byte at which the samples end, in a WAV file that does not state it
@@ -36,7 +38,10 @@ class Header(NamedTuple):
 def read_blocks(
     path: Path, header: Header, first: int, stop: int | None, lowest_rate: int
 ) -> Iterator[np.ndarray]:
-    """Samples `first` to `stop` (or the end) as float32 blocks (samples, channels) at the header's rate."""
+    """Samples `first` to `stop` (or the end) as float32 blocks (samples, channels) at the header's rate.
+
+    A joined file is refused if one of its parts is sampled below `lowest_rate`.
+    """
     if header.in_container:
         return _container_blocks(path, header, first, stop, lowest_rate)
     return _soundfile_blocks(path, first, stop)
@@ -51,12 +56,12 @@ def check_rate(rate: int, needed: int) -> None:
 
 
 def open_soundfile(path: Path) -> soundfile.SoundFile:
-    # By descriptor, so that neither the name's encoding nor its suffix has a say.
+    # By descriptor, so that the content decides the format and a name in any encoding opens.
     return soundfile.SoundFile(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)))
 
 
 def decoded_frames(path: Path, container: "InputContainer") -> Iterator["AudioFrame"]:
-    """The first audio track. A packet that stray bytes spoil becomes silence, so that later times hold."""
+    """The frames of the first audio track. A spoilt packet becomes silence, so later times stay right."""
     import av
 
     bad, packets, last = 0, 0, None
@@ -69,8 +74,9 @@ def decoded_frames(path: Path, container: "InputContainer") -> Iterator["AudioFr
                 raise
             bad += 1
             frames = [] if last is None else [_silence_like(last)]
-        for last in frames:
-            yield last
+        for frame in frames:
+            last = frame
+            yield frame
     if bad > max(MAX_BAD_PACKETS, MAX_BAD_SHARE * packets):
         raise UnreadableError(path, CUT_OFF)
 
@@ -106,7 +112,8 @@ def _container_blocks(
     with open_container(path, header.wav_end) as container:
         audio, rate, zero = container.streams.audio[0], header.sample_rate, time_zero(container)
         layout = audio.codec_context.layout
-        if seeking := header.seekable and first > 2 * rate:  # land a second early: codecs need a run-up
+        seeking = header.seekable and first > 2 * rate
+        if seeking:  # to a second early, since a codec's first frames after a seek are not exact
             container.seek(int((zero + first / rate - 1) / (audio.time_base or 1)), stream=audio)
         frames = decoded_frames(path, container)
         if (head := next(frames, None)) is None:
@@ -116,7 +123,7 @@ def _container_blocks(
         for (part_rate, *_), part in itertools.groupby(itertools.chain([head], frames), _form):
             check_rate(part_rate, lowest_rate)
             converter = av.AudioResampler("flt", layout, rate, frame_size=1 << 14)
-            for frame in itertools.chain(part, [None]):
+            for frame in itertools.chain(part, [None]):  # None flushes the converter
                 for converted in converter.resample(frame):
                     block = converted.to_ndarray().reshape(converted.samples, -1)
                     yield block[max(first - position, 0) : None if stop is None else stop - position]

@@ -29,7 +29,7 @@ Listener = Callable[[Recording, Tensor, int], None]  # is given each waveform, a
 class _Input(NamedTuple):
     recording: Recording
     sound: str  # a digest of what an audio front end is given
-    sight: str  # and of what a video front end is
+    sight: str  # a digest of what a video front end is given
 
 
 def describe_columns(front_ends: Mapping[str, Any]) -> dict[str, Columns]:
@@ -38,6 +38,8 @@ def describe_columns(front_ends: Mapping[str, Any]) -> dict[str, Columns]:
 
 @dataclass
 class Extractor:
+    """Runs front ends over recordings, shard by shard, and keeps the streams in `store`."""
+
     front_ends: Mapping[str, Any]  # a FrontEnd hears the audio; any other component sees the video
     device: torch.device
     store: Store = field(default_factory=Store)
@@ -45,22 +47,24 @@ class Extractor:
     remove_offset: bool = True
 
     def __call__(self, recordings: Sequence[Recording], probes: Sequence[Probe], copies: int = 0) -> Takes:
-        """The last `copies` rows are copies through other channels. Every bad file is reported at once."""
+        """The streams of the recordings, the last `copies` of which are copies through other channels.
+
+        One error lists every file that cannot be decoded.
+        """
         channels = _channel_keys(recordings)
         variants = [r.edit.kind if r.edit else "" for r in recordings[: len(recordings) - copies]]
+        variants += ["copy"] * copies
         inputs = [
             _Input(
                 row,
-                digest(probe.digest, *channel),
-                digest(probe.digest, probe.video, row.edit and row.edit.key()),
+                sound=digest(probe.digest, *channel),
+                sight=digest(probe.digest, probe.video, row.edit.key() if row.edit else None),
             )
             for row, probe, channel in zip(recordings, probes, channels, strict=True)
         ]
         takes = [
             Take(*row.entry, row.identity, probe.digest, variant, digest(sound, sight))
-            for (row, sound, sight), probe, variant in zip(
-                inputs, probes, variants + ["copy"] * copies, strict=True
-            )
+            for (row, sound, sight), probe, variant in zip(inputs, probes, variants, strict=True)
         ]
         recipes = self._recipes()
         shards = [self._shard(rows, inputs, recipes) for rows in _group(inputs, probes, channels)]
@@ -77,6 +81,7 @@ class Extractor:
         return Takes(takes, shards, describe_columns(self.front_ends), recipes)
 
     def _recipes(self) -> dict[str, str]:
+        """For each stream, a digest of how it is made. Without a cache, none is needed."""
         if self.store.cache is None:
             return {}
         conditions = self.device.type, self.remove_offset
@@ -85,7 +90,7 @@ class Extractor:
     def _shard(self, rows: list[int], inputs: list[_Input], recipes: dict[str, str]) -> Shard:
         recordings, sounds, sights = zip(*(inputs[row] for row in rows), strict=True)
 
-        @functools.cache  # the shard's front ends share one decoding, which goes with the last of them
+        @functools.cache  # the front ends share one decoding, which is freed when the last of them has run
         def waveforms(rate: int) -> list[Tensor]:
             return _in_parallel(functools.partial(self._hear, rate), recordings, sounds)
 
@@ -108,7 +113,8 @@ class Extractor:
             waveform -= waveform.mean()
         if recording.channel is None:
             return waveform
-        return recording.channel(waveform, rate, int(sound[:15], 16))  # noise follows content, not row order
+        seed = int(sound[:15], 16)  # from the content, so that the order of rows changes no noise
+        return recording.channel(waveform, rate, seed)
 
     @torch.no_grad()
     def _analyze(self, front_end: FrontEnd, waveforms: list[Tensor]) -> Stream:
@@ -126,7 +132,7 @@ class Extractor:
 
 
 def undecodable(recordings: Sequence[Recording], sample_rate: int) -> list[str]:
-    """What is wrong with each recording that cannot be heard."""
+    """Decode the recordings, and give a message for each one that cannot be used."""
     try:
         _in_parallel(lambda recording: len(read_audio(recording, sample_rate)), recordings)
     except ExceptionGroup as group:
@@ -135,19 +141,28 @@ def undecodable(recordings: Sequence[Recording], sample_rate: int) -> list[str]:
 
 
 def _channel_keys(recordings: Sequence[Recording]) -> list[tuple[Any, int]]:
-    """Each row's channel and seed, less what cannot change it, so that seeds and splits share features."""
+    """Each row's channel settings and seed, for its cache key.
+
+    The seed is 0 where the channel draws nothing, so that runs with other seeds share the features.
+    """
     channels = {id(row.channel): row.channel for row in recordings if row.channel is not None}
     keys = {number: channel.key() for number, channel in channels.items()}
-    return [
-        (keys[id(row.channel)], row.seed if row.channel.random else 0) if row.channel else (None, 0)
-        for row in recordings
-    ]
+
+    def key(row: Recording) -> tuple[Any, int]:
+        if row.channel is None:
+            return None, 0
+        return keys[id(row.channel)], row.seed if row.channel.random else 0
+
+    return [key(row) for row in recordings]
 
 
 def _group(
     inputs: list[_Input], probes: Sequence[Probe], channels: list[tuple[Any, int]]
 ) -> Iterator[list[int]]:
-    """Shards of bounded padded size, shortest rows first. Each has one channel, so that sweeps share them."""
+    """The rows of each shard: recordings of like length, up to SHARD_SECONDS with their padding.
+
+    A shard has one channel, so that a sweep over the tests' channel finds the other shards in the cache.
+    """
     by_channel = defaultdict(list)
     for row in sorted(range(len(probes)), key=lambda row: (probes[row].seconds, inputs[row].sight)):
         by_channel[repr(channels[row])].append(row)
@@ -162,7 +177,7 @@ def _group(
 
 
 def _in_parallel(function: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
-    """Map on threads. Refusals come back together, as an ExceptionGroup."""
+    """Like `map`, on threads. All InputErrors are raised together, as an ExceptionGroup."""
 
     def attempt(*arguments: Any) -> Any:
         try:
@@ -171,7 +186,8 @@ def _in_parallel(function: Callable[..., Any], *columns: Sequence[Any]) -> list[
             return error
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        results = list((pool.map if len(columns[0]) > 1 else map)(attempt, *columns))
+        apply = pool.map if len(columns[0]) > 1 else map  # one item is not worth starting a thread
+        results = list(apply(attempt, *columns))
     if errors := [result for result in results if isinstance(result, InputError)]:
         raise ExceptionGroup("recordings that cannot be used", errors)
     return results

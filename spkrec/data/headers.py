@@ -20,16 +20,24 @@ if TYPE_CHECKING:
 MAX_HOURS = 4
 # MP3 is left to FFmpeg: libsndfile's decoder writes to stderr and guesses the length of some files.
 SOUNDFILE_OPENINGS = (*WAV_OPENINGS, b"riff", b"fLaC", b"OggS", b"FORM", b"NIST", b".snd")
+# The line of libsndfile's log that gives a stated size and the size that it found.
 OVERSTATED = re.compile(r"^\s*(?:data|SSND|Data Size|Riff size|riff)\s*: (\d+) \(should be (\d+)\)", re.M)
 HEADER_BYTES = 128  # some programs count their header as data
+OGG_HEADER_BYTES = 27
 LOST_SECONDS = 0.15  # stated lengths include a codec's delay and padding
+MISSING_SAMPLES = 8  # by which a SPHERE file may fall short of its stated count
+UNKNOWN_FRAMES = 1 << 62  # libsndfile gives the largest integer for a length that it does not know
 SPHERE_COUNT = re.compile(rb"\nsample_count -i (\d+)")
 COMPANDED_SHORTEN = re.compile(rb"\nsample_coding -s\d+ \S*law\S*shorten")
+# The tag in an MP3's first frame: its name, flags whose lowest bit says that a count follows, and the count.
 XING_FRAMES = re.compile(rb"(?:Xing|Info)\0\0\0[\x01\x03\x05\x07\x09\x0b\x0d\x0f](....)", re.S)
 
 
 def read_header(path: Path) -> Header:
-    """A file that has lost its end is refused. Audio is decoded only where nothing else gives its length."""
+    """The header of an audio or video file, with its true length. A file that has lost its end is refused.
+
+    Audio is decoded only where nothing else gives its length.
+    """
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
@@ -70,13 +78,13 @@ def _sphere_header(path: Path, opening: bytes, version: tuple[int, ...]) -> Head
         )
     header = _soundfile_header(path) or _decoded_header(path, version)
     count = SPHERE_COUNT.search(opening)
-    if count and header.seconds * header.sample_rate + 8 < int(count[1]) < UNKNOWN_SIZE:
+    if count and header.seconds * header.sample_rate + MISSING_SAMPLES < int(count[1]) < UNKNOWN_SIZE:
         raise UnreadableError(path, CUT_OFF)
     return header._replace(is_call=header.channels > 1)
 
 
 def _soundfile_header(path: Path) -> Header | None:
-    """None where libsndfile does not know the codec or the length."""
+    """The header by libsndfile, or None if it does not know the codec or the length."""
     try:
         file = open_soundfile(path)
     except soundfile.LibsndfileError:
@@ -86,10 +94,10 @@ def _soundfile_header(path: Path) -> Header | None:
         for stated, found in OVERSTATED.findall(file.extra_info):
             if int(found) + HEADER_BYTES < int(stated) < UNKNOWN_SIZE:
                 raise UnreadableError(path, CUT_OFF)
-        if not 0 < file.frames < 1 << 62 or file.subtype.startswith("MPEG"):
+        if not 0 < file.frames < UNKNOWN_FRAMES or file.subtype.startswith("MPEG"):
             return None
         check_length(path, file.frames / file.samplerate)
-        if file.format == "FLAC":
+        if file.format == "FLAC":  # a cut shows only on seeking to the last sample
             try:
                 file.seek(file.frames - 1)
             except soundfile.LibsndfileError as error:
@@ -98,12 +106,19 @@ def _soundfile_header(path: Path) -> Header | None:
 
 
 def _ends_inside_page(path: Path) -> bool:
-    """Ogg states no length, and some recorders never mark the last page; but that page must be whole."""
+    """Whether an Ogg file stops part way through its last page.
+
+    That is the only sign of a cut: Ogg states no length, and some recorders never mark the last page.
+    """
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - (1 << 16), 0))
+        file.seek(max(path.stat().st_size - (1 << 16), 0))  # no page is longer
         tail = file.read()
     page = tail[tail.rfind(b"OggS\0") :]
-    return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+    if len(page) < OGG_HEADER_BYTES:
+        return True
+    segments = page[OGG_HEADER_BYTES - 1]  # the header ends with their count, and their sizes follow it
+    sizes = page[OGG_HEADER_BYTES : OGG_HEADER_BYTES + segments]
+    return len(page) < OGG_HEADER_BYTES + segments + sum(sizes)
 
 
 # The functions below are cached, or each segment of a file would search or decode the whole file again.
@@ -175,7 +190,10 @@ def _audio_format(path: Path, container: "InputContainer") -> tuple[int, int]:
 
 
 def _stated_mp3_frames(path: Path, first_frame: int) -> int:
-    """The encoder's count, or 0. FFmpeg's duration will not do: for a file that grew, it is an estimate."""
+    """The count of frames that the encoder wrote before the byte `first_frame`, or 0 if it wrote none.
+
+    FFmpeg's duration will not do: it is an estimate for a file that has had more appended to it.
+    """
     with path.open("rb") as file:
         start = file.seek(max(first_frame - 2048, 0))
         count = XING_FRAMES.search(file.read(first_frame - start))

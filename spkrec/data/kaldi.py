@@ -17,7 +17,7 @@ NIST_SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
 
 
 def read_kaldi(folder: Path) -> list[Recording]:
-    """Utterance ids become the names."""
+    """A recording for each utterance, named by its id. One error lists every bad line."""
     problems: list[str] = []
     files, speakers = (_read_table(folder / name, problems) for name in ("wav.scp", "utt2spk"))
     segmented = (folder / "segments").exists()
@@ -27,12 +27,13 @@ def read_kaldi(folder: Path) -> list[Recording]:
     for name, (rest, origin) in utterances.items():
         try:
             key, *segment = rest.split() if segmented else [name]
-            if key not in files or name not in speakers:
-                raise InputError(
-                    f"{key} is not in wav.scp" if key not in files else f"{name} is not in utt2spk"
-                )
-            if key in sources:
-                whole = replace(sources[key], name=name, speaker=clean_name(speakers[name][0]), origin=origin)
+            if key not in files:
+                raise InputError(f"{key} is not in wav.scp")
+            if name not in speakers:
+                raise InputError(f"{name} is not in utt2spk")
+            if key in sources:  # else its line of wav.scp is already among the problems
+                speaker, _ = speakers[name]
+                whole = replace(sources[key], name=name, speaker=clean_name(speaker), origin=origin)
                 recordings.append(_segment(whole, key, segment) if segmented else whole)
         except InputError as error:
             problems.append(f"{origin}: {error}")
@@ -75,7 +76,8 @@ def _sources(folder: Path, files: Table, problems: list[str]) -> dict[str, Recor
             if re.search(r"\.ark:\d+$", spelling):
                 raise InputError(f"{spelling!r} points into an archive; name an audio file")
             path = locate(spelling, bases)
-            # The table names the side of the original call, which wav.scp may already have taken out.
+            # reco2file_and_channel names a side of the original call. It does not apply to a file or a
+            # pipe that already gives one side alone.
             if side is None and key in calls and read_header(path).channels > 1:
                 side = _call_side(*calls[key])
             sources[key] = Recording(path, key, side=side, unique_name=True)
@@ -92,6 +94,7 @@ def _call_side(text: str, origin: str) -> int:
 
 
 def _segment(whole: Recording, session: str, fields: list[str]) -> Recording:
+    """The part of `whole` that a line of `segments` names. Its fields are start, end and perhaps channel."""
     if len(fields) not in (2, 3):
         raise InputError("expected an utterance, a recording, a start, an end and perhaps a channel")
     to_the_end = re.fullmatch(r"-1(\.0*)?", fields[1])

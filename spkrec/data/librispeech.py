@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def load_librispeech(root: Path, *, seed: int, cross_chapter: bool = False) -> Corpus:
-    """Sentences are drawn by `seed` from each speaker's longest chapter.
+    """The corpus under `root`, downloaded if need be. `seed` draws from each speaker's longest chapter.
 
     With `cross_chapter` the enrolment is the same, and up to five tests come from other chapters.
     """
@@ -61,7 +61,7 @@ def _fetch(root: Path) -> Path:
     archive = root / f"{SUBSET}.tar.gz"
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        # Unpacked aside, so that a killed job leaves no part of a corpus that passes for all of it.
+        # Unpacked in a temporary folder, so that a killed job leaves nothing that looks like a whole corpus.
         with FileLock(root / ".librispeech.lock"), tempfile.TemporaryDirectory(dir=root, prefix=".") as aside:
             if not folder.is_dir():
                 if archive.is_file():

@@ -23,10 +23,11 @@ PART_WORDS = {
     "end": {"end", "stop", "tend"},
     "side": {"channel", "chan", "side"},
 }
+# A column with one of these may be the length of a segment that has only a start.
 LENGTH_WORDS = {"duration", "dur", "tdur", "length", "len", "frames", "samples"}
 SPEECHBRAIN = {"id", "wav", "start", "stop"}
 VOXCELEB_SETS = {"1": "enroll", "2": "dev", "3": "test"}
-THOUSANDS = re.compile(r"[1-9]\d?,\d{3}")
+THOUSANDS = re.compile(r"[1-9]\d?,\d{3}")  # such as 1,250, whose comma may or may not be a decimal one
 
 
 def read_manifest(path: Path, columns: str | Sequence[str] | None = None) -> list[Recording]:
@@ -54,7 +55,10 @@ def read_manifest(path: Path, columns: str | Sequence[str] | None = None) -> lis
 
 
 def _recognised(layout: Layout) -> Layout:
-    """Two tools' lists look like ordinary ones and mean something else."""
+    """The layout, corrected for two kinds of list whose columns mean something else than they seem to.
+
+    SpeechBrain's `start` and `stop` count samples, and VoxCeleb's iden_split.txt starts with a set's number.
+    """
     renames = {}
     if set(layout.header) >= SPEECHBRAIN and not layout.named:
         renames = {"start": "start_sample", "end": "end_sample"}
@@ -73,7 +77,7 @@ def _is_identification_split(layout: Layout) -> bool:
         paths[path] = number
     if "iden_split" in layout.path.name or all(re.match(VOXCELEB_SPEAKER, path) for path in paths):
         return True
-    if all(number in path.split("/") for path, number in paths.items()):
+    if all(number in path.split("/") for path, number in paths.items()):  # speakers named 1 to 3
         return False
     raise InputError(
         f"{layout.path}: its first column could be speakers, or the sets of VoxCeleb's iden_split.txt; "
@@ -82,11 +86,11 @@ def _is_identification_split(layout: Layout) -> bool:
 
 
 def _refuse_near_misses(layout: Layout) -> None:
-    """Other columns do not change what is heard, so a misspelt one would change the results unseen."""
+    """Refuse a column that looks like a misspelling of a known one, since unknown columns have no effect."""
     present = {name.removesuffix("_sample") for name in layout.columns if name in MANIFEST.roles}
     absent = [name for name in OWN_COLUMNS if name not in present and name not in layout.header]
     for name in layout.columns:
-        if not name or name in MANIFEST.roles or name == "channels":  # which counts them
+        if not name or name in MANIFEST.roles or name == "channels":  # a count of channels, not a side
             continue
         words = set(re.split(r"[^a-z]+", name))
         meant = difflib.get_close_matches(name, absent, 1, 0.8)
@@ -100,6 +104,7 @@ def _refuse_near_misses(layout: Layout) -> None:
 
 
 def _checked_cells(row: Row, layout: Layout) -> dict[str, str]:
+    """The row's cells by column, with "" for each known column that the manifest lacks."""
     if row.problem:
         raise InputError(row.problem)
     cells = dict.fromkeys(MANIFEST.roles, "") | row.cells
@@ -123,7 +128,9 @@ def _checked_cells(row: Row, layout: Layout) -> dict[str, str]:
 def _recording(
     cells: dict[str, str], folders: list[Path], origin: str, sample_rate: Callable[[Path], int]
 ) -> Recording:
-    split = {"enrol": "enroll", "": None}.get(cells["split"].lower(), cells["split"].lower())
+    split = cells["split"].lower() or None
+    if split == "enrol":
+        split = "enroll"
     if split and split not in SPLITS:
         raise InputError(f"split is {cells['split']!r}; choose from {', '.join(SPLITS)}")
     source = locate(cells["path"], folders)
@@ -135,7 +142,8 @@ def _recording(
     overrun = Recording.overrun
     if end is None and (duration := parse_seconds(cells["duration"], "duration")) is not None:
         end = round((start or 0) + duration, 9)
-        overrun = overrun if start else LOOSE_OVERRUN  # it may be the file's own length, rounded
+        if not start:  # the duration may then be the file's own length, rounded up
+            overrun = LOOSE_OVERRUN
     return Recording(
         source=source,
         name=cells["path"],

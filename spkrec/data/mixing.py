@@ -12,9 +12,10 @@ class Mixer:
 
     def __init__(self, channels: int) -> None:
         self.signs = np.ones(channels, np.float32)
-        self.scatter = np.zeros((channels, channels))
+        self.scatter = np.zeros((channels, channels))  # sums of products of the channels' centred samples
 
     def mix(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Blocks (samples, channels) -> blocks (samples,)."""
         for block in filter(len, blocks):
             channels = np.ascontiguousarray(block.T)
             with np.errstate(all="ignore"):  # NaN and infinite samples are refused later, by name
@@ -23,7 +24,7 @@ class Mixer:
             yield np.einsum("c,cn->n", self.signs / len(self.signs), channels)
 
     def invert_opposed(self) -> bool:
-        """Whether any channel heard so far opposes the loudest. It is inverted in the next `mix`."""
+        """Make later calls of `mix` invert the channels that oppose the loudest. True if there are any."""
         power = self.scatter.diagonal()
         if not np.isfinite(power).all():
             return False
@@ -34,7 +35,7 @@ class Mixer:
 
 
 def mono(samples: np.ndarray) -> np.ndarray:
-    """A waveform (samples, channels) that is held whole, as (samples,)."""
+    """Mix a whole waveform (samples, channels) down to (samples,)."""
     if not samples.size:
         return np.zeros(0, np.float32)
     mixer = Mixer(samples.shape[1])

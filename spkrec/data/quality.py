@@ -5,8 +5,9 @@ from torch import Tensor
 
 FRAME_SECONDS, MAX_FRAMES = 0.032, 1000
 BELOW_HZ, ABOVE_HZ = (2400, 3200), (4300, 5500)  # on either side of where a telephone line ends
-CLIFF_DB = 38.0  # from one to the other; speech that has its whole band falls by less
-AT_PEAK, CLIPPED_SHARE = 0.999, 0.005  # of the peak, and of the samples
+CLIFF_DB = 38.0  # wide-band speech falls by less than this from the lower band to the upper
+AT_PEAK = 0.999  # a sample that reaches this share of the peak counts as clipped
+CLIPPED_SHARE = 0.005  # a recording with a larger share of such samples is clipped
 
 NARROW = "narrow-band, with nothing above 4 kHz, as from a telephone line"
 CLIPPED = "clipped, as when recorded too loud"
@@ -27,7 +28,7 @@ def flaw(waveform: Tensor, sample_rate: int) -> str | None:
 
 
 def fall_db(waveform: Tensor, sample_rate: int) -> float:
-    """How far the mean spectrum falls across 4 kHz."""
+    """How far the mean spectrum of a waveform (N,) falls from BELOW_HZ to ABOVE_HZ."""
     size = round(FRAME_SECONDS * sample_rate)
     frames = waveform.unfold(0, size, max(size, len(waveform) // MAX_FRAMES))
     power = torch.view_as_real(torch.fft.rfft(frames * torch.hann_window(size))).square().sum((0, 2))

@@ -20,6 +20,11 @@ Trial = tuple[Entry, int, bool]  # the claim, an index into the test split, and 
 
 @dataclass(frozen=True)
 class Recording:
+    """One row of a corpus: a file or a waveform, or a span or side of one, with its labels.
+
+    A *derived* row is a copy of another that goes through a `channel` or has its video changed by an `edit`.
+    """
+
     source: Path | Tensor  # a file, or a mono float32 waveform (N,)
     name: str  # as the manifest spells it, or relative to the folder
     speaker: str = ""
@@ -32,7 +37,7 @@ class Recording:
     sample_rate: int | None = None  # of a tensor; files state their own
     origin: str = ""  # such as "list.csv row 12", for messages
     channel: Any = None  # a derived row's Channel
-    seed: int = 0
+    seed: int = 0  # for that channel's noise and room
     edit: Any = None  # a derived row's video edit
     person: str | None = None  # who speaks, where `speaker` holds the name of a trial list's enrolment
     side: int | None = None  # the audio channel to hear, from 0; None mixes them all
@@ -80,11 +85,13 @@ class Probe(NamedTuple):
 
 @dataclass
 class Corpus:
+    """Recordings that are split and probed, with the trials to score."""
+
     recordings: list[Recording]  # each with a split
     synthetic: bool = False
     trials: list[Trial] | None = None  # None means every test against everything enrolled
     probes: list[Probe] = field(default_factory=list)  # one for each recording
-    notes: list[str] = field(default_factory=list)  # what a run should say of how it was read and split
+    notes: list[str] = field(default_factory=list)  # remarks on how it was read and split, to print
     drawn: bool = False  # the seed decides which recordings enrol and which are tests
 
     def split(self, name: str) -> list[Recording]:

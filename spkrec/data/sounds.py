@@ -19,9 +19,9 @@ from spkrec.errors import InputError, refuse_all
 from spkrec.files import digest, file_digest
 
 PIECE_SECONDS = 10  # files are decoded in pieces, so that a long one costs no more than a short one
-KEPT_PIECES = 512
-SILENT = 1e-6
-DRAWS = 50  # of an excerpt; some clips are mostly digital silence
+KEPT_PIECES = 512  # decoded pieces that stay in memory
+SILENT = 1e-6  # an excerpt with a smaller standard deviation is drawn again
+DRAWS = 50  # attempts to find an excerpt with sound in it; some clips are mostly digital silence
 LEAD_IN = 256  # zeros before an impulse response, for the ringing that resampling puts ahead of its peak
 
 
@@ -32,7 +32,7 @@ class Sound(NamedTuple):
 
 
 class Sounds(Component):
-    """The audio files in a folder and below it. Their names and their place have no say in any result.
+    """The audio files in a folder and below it. No result depends on their names or location.
 
     Only the digest is a setting, so neither a cache key nor a model file holds a path.
     """
@@ -44,7 +44,7 @@ class Sounds(Component):
 
     @classmethod
     def of(cls, folder: "str | Sounds | None") -> "Sounds | None":
-        """A setting's value, with a folder read."""
+        """Read the folder if a setting gives its path. Sounds and None are returned as they are."""
         return cls.read(Path(folder)) if isinstance(folder, str) else folder
 
     @classmethod
@@ -55,7 +55,7 @@ class Sounds(Component):
         return sounds
 
     def files(self) -> list[Sound]:
-        """Sounds that come from a model file are looked for among the folders in $SPKREC_SOUNDS."""
+        """The files. A model file holds only their digest, so they are then sought in $SPKREC_SOUNDS."""
         if not self._files:
             folders = filter(None, os.environ.get("SPKREC_SOUNDS", "").split(os.pathsep))
             offered = (Sounds.read(Path(folder)) for folder in folders)
@@ -69,7 +69,7 @@ class Sounds(Component):
         return self._files
 
     def noise(self, length: int, sample_rate: int, generator: torch.Generator) -> Tensor:
-        """(length,): a random file from a random place on, looped if it ends first."""
+        """An excerpt (length,) of a random file, from a random place on. The file is looped if need be."""
         for _ in range(DRAWS):
             file = self.files()[_draw(len(self.files()), generator)]
             start = _draw(max(int(file.header.seconds * sample_rate), 1), generator)
@@ -88,7 +88,7 @@ class Sounds(Component):
         raise InputError(f"the noises are silent, such as {file.path}")
 
     def response(self, sample_rate: int, generator: torch.Generator) -> Tensor:
-        """A random file as an impulse response."""
+        """A random file as an impulse response (N,)."""
         return _response(self.files()[_draw(len(self.files()), generator)], sample_rate)
 
 
@@ -96,7 +96,10 @@ Folder = str | Sounds | None  # a setting, whose path `Sounds.of` turns into Sou
 
 
 def no_folder() -> None:
-    """A Folder's default. A plain None would be a class attribute, and hide the module that replaces it."""
+    """The `default_factory` of a Folder setting.
+
+    A plain `= None` would stay on the class, and hide the Sounds that torch keeps among the submodules.
+    """
 
 
 def _draw(count: int, generator: torch.Generator) -> int:
@@ -110,9 +113,8 @@ def _index(folder: Path) -> list[Sound]:
     for path in media_files(folder):
         try:
             header, status = read_header(path), path.stat()
-            files.append(
-                Sound(_digest(path, (status.st_ino, status.st_size, status.st_ctime_ns)), path, header)
-            )
+            version = status.st_ino, status.st_size, status.st_ctime_ns
+            files.append(Sound(_digest(path, version), path, header))
         except InputError as error:
             problems.append(str(error))
     refuse_all(problems, "noises or rooms")
@@ -123,12 +125,12 @@ def _index(folder: Path) -> list[Sound]:
 
 @functools.lru_cache(maxsize=1 << 17)
 def _digest(path: Path, version: tuple[int, ...]) -> str:
-    """Each job of a sweep builds its channel anew, and should not read every byte again."""
+    """Cached by the file's version, since each job of a sweep builds its channel anew."""
     return file_digest(path)
 
 
 def _samples(file: Sound, first: int, stop: int | None) -> np.ndarray:
-    """Of the first channel: the mean of several microphones' responses would be a comb filter."""
+    """Samples (N,) of the first channel. The mean of several microphones would act as a comb filter."""
     blocks = [block[:, 0] for block in read_blocks(file.path, file.header, first, stop, 0)]
     if not sum(map(len, blocks)) or not all(np.isfinite(block).all() for block in blocks):
         raise InputError(f"{file.path}: it is empty, or holds NaN or infinite samples")
@@ -137,6 +139,7 @@ def _samples(file: Sound, first: int, stop: int | None) -> np.ndarray:
 
 @functools.lru_cache(maxsize=KEPT_PIECES)
 def _piece(file: Sound, number: int, count: int, sample_rate: int) -> Tensor:
+    """Piece `number` of the file's `count`, at `sample_rate`. The last piece runs to the end of the file."""
     size = PIECE_SECONDS * file.header.sample_rate
     samples = _samples(file, number * size, (number + 1) * size if number + 1 < count else None)
     resampled = soxr.resample(samples, file.header.sample_rate, sample_rate)
@@ -145,6 +148,7 @@ def _piece(file: Sound, number: int, count: int, sample_rate: int) -> Tensor:
 
 @functools.lru_cache(maxsize=KEPT_PIECES)
 def _response(file: Sound, sample_rate: int) -> Tensor:
+    """The file at `sample_rate`, scaled by its peak and with zeros on both sides."""
     rate = file.header.sample_rate
     if rate < sample_rate:
         raise InputError(

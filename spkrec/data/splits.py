@@ -20,7 +20,7 @@ def shuffle_key(recording: Recording, seed: int) -> str:
 def assign_splits(recordings: Sequence[Recording], seed: int, test_fraction: float) -> list[Recording]:
     """Divide each entry's rows that have no split into enrolment and tests. A lone take is enrolled.
 
-    Where an entry has several sessions, each goes to one side whole.
+    Where an entry has several sessions, no session is shared between enrolment and tests.
     """
     if not 0 < test_fraction < 1:
         raise InputError(f"test_fraction must lie between 0 and 1, got {test_fraction}")
@@ -56,6 +56,7 @@ def describe_split(recordings: Sequence[Recording]) -> list[str]:
 
 
 def _unsplit(recordings: Sequence[Recording]) -> dict[Entry, list[int]]:
+    """For each entry, the indices of its rows that have no split."""
     by_entry = defaultdict(list)
     for row, recording in enumerate(recordings):
         if recording.split is None:
@@ -64,7 +65,10 @@ def _unsplit(recordings: Sequence[Recording]) -> dict[Entry, list[int]]:
 
 
 def _test_sessions(sizes: Counter[str | None], wanted: int, seed: str) -> list[str | None]:
-    """In a seeded order, each session that brings the tests nearer to `wanted` takes. Never none or all."""
+    """The sessions to test on: at least one, and never all. `sizes` counts the takes of each.
+
+    Sessions are tried in a seeded order, and taken if they bring the number of tests nearer to `wanted`.
+    """
     order = sorted(sizes, key=lambda session: digest(seed, session))
     chosen: list[str | None] = []
     missing = wanted
@@ -94,7 +98,10 @@ def _shared_audio(corpus: Corpus) -> Iterator[tuple[int, Recording, Recording]]:
     tests: list[tuple[Recording, Probe]] = []
     others: dict[str, list[tuple[Recording, Probe]]] = defaultdict(list)
     for recording, probe in zip(corpus.recordings, corpus.probes, strict=True):
-        (tests if recording.split == "test" else others[probe.whole]).append((recording, probe))
+        if recording.split == "test":
+            tests.append((recording, probe))
+        else:
+            others[probe.whole].append((recording, probe))
     for index, (test, probe) in enumerate(tests):
         start = test.start or 0.0
         for other, other_probe in others.get(probe.whole, ()):

@@ -15,7 +15,7 @@ from spkrec.data.recording import Entry
 from spkrec.data.store import Store, StoredStream
 from spkrec.files import digest
 
-Source = Stream | Callable[[], Stream]
+Source = Stream | Callable[[], Stream]  # a stream, or a function that reads or makes it
 SPEED_MARK = "#speed"  # after a person's name, it marks their copies at another speed
 
 
@@ -52,18 +52,21 @@ class Shard:
     sources: dict[str, Source]
     key: str | None = None  # a digest of the stored recordings, if they come from the cache
     inside: Tensor | None = None  # which of the stored recordings `rows` are; None is all of them
-    selected: dict[str, Stream] = field(default_factory=dict, init=False)
+    selected: dict[str, Stream] = field(default_factory=dict, init=False)  # results of `stream`, for reuse
 
     def stored(self, name: str) -> Stream:
+        """The stream of all the stored recordings, including any that are not among `rows`."""
         source = self.sources[name]
         return source if isinstance(source, Stream) else source()
 
     def stream(self, name: str) -> Stream:
+        """The stream of `rows`."""
         if self.inside is None:
             return self.stored(name)
         if name in self.selected:
             return self.selected[name]
         stream, source = self.stored(name).select(self.inside), self.sources[name]
+        # The selection stays in memory only if the stored stream does.
         if not isinstance(source, StoredStream) or source.kept is not None:
             self.selected[name] = stream
         return stream
@@ -71,6 +74,8 @@ class Shard:
 
 @dataclass(frozen=True)
 class Takes:
+    """Labelled rows and their streams. Selecting or joining rows reads no stream."""
+
     rows: list[Take] = field(default_factory=list)
     shards: list[Shard] = field(default_factory=list)
     columns: dict[str, Columns] = field(default_factory=dict)
@@ -114,7 +119,7 @@ class Takes:
             yield self.select(np.flatnonzero(groups == group).tolist())
 
     def only(self, streams: Collection[str]) -> "Takes":
-        """Without the other streams, which are then neither made nor read."""
+        """The same rows with only these streams. The others are then neither made nor read."""
         shards = [
             replace(s, sources={n: v for n, v in s.sources.items() if n in streams}) for s in self.shards
         ]
@@ -123,7 +128,10 @@ class Takes:
     def derive(
         self, name: str, source: str, change: Callable[[Stream], Stream], recipe: str | None, store: Store
     ) -> "Takes":
-        """With a stream that `change` makes from the stream `source`. `recipe` is a digest of `change`."""
+        """The same rows with a stream `name`, which `change` makes from the stream `source` when needed.
+
+        `recipe` is a digest of `change`. Without one, the new stream is not cached.
+        """
         recipes = {other: made for other, made in self.recipes.items() if other != name}
         if recipe and store.cache and source in self.recipes:
             recipes[name] = digest(self.recipes[source], recipe)
@@ -173,7 +181,7 @@ class Takes:
         return lengths
 
     def tensors(self) -> dict[str, Tensor]:
-        """The streams by name, for a model file."""
+        """Every shard's streams as named tensors, for a model file. `from_tensors` reads them back."""
         tensors = {}
         for index, shard in enumerate(self.shards):
             tensors[f"{index}.rows"] = torch.tensor(shard.rows)

@@ -19,14 +19,15 @@ PART = re.compile(
     r"([-_](clean|other|wav|aac|mp4|set)(-\d+)?)?|wav|wavs|flac|aac|mp4|audio|clips|data|dr[1-8]",
     re.I,
 )
-GIVEN_NAMES = ("Dev", "Val")
+GIVEN_NAMES = ("Dev", "Val")  # they match PART, but spelt so they are likely to be people
 VOXCELEB_ID = re.compile(r"id\d{5}")
-MAX_NAMED = 10
+MAX_NAMED = 10  # in a message
 
 log = logging.getLogger(__name__)
 
 
 def read_tree(root: Path) -> list[Recording]:
+    """A recording for each audio or video file below `root`. Its speaker is the first folder of its path."""
     recordings, loose, used = [], [], set()
     for path in media_files(root):
         name = os.fsencode(path.relative_to(root).as_posix()).decode(errors="backslashreplace")
@@ -55,7 +56,10 @@ def describe_speakers(root: Path, recordings: Sequence[Recording]) -> str:
 
 
 def refuse_folder_above(root: Path, recordings: Sequence[Recording], several: bool = False) -> None:
-    """Refuse folders that are evidently not speakers. With `several`, a lone speaker is evidence too."""
+    """Refuse a `root` whose folders are evidently not speakers, as when it is a level above the right one.
+
+    `several` says that more than one speaker is expected, so that a lone folder of folders is refused too.
+    """
     speakers = sorted({recording.speaker for recording in recordings})
     inner = {recording.session.partition("/")[0] for recording in recordings if recording.session}
     parts = [speaker for speaker in speakers if PART.fullmatch(speaker) and speaker not in GIVEN_NAMES]
@@ -99,7 +103,7 @@ def media_files(folder: Path) -> list[Path]:
 
 
 def _files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    """Links are followed, except back to a folder `above`."""
+    """Every visible file below `folder`. Links are followed, except back to a folder in `above`."""
     if (real := folder.resolve()) in above:
         return
     for path in _visible(folder):

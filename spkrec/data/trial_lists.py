@@ -19,12 +19,12 @@ def apply_trials(recordings: Sequence[Recording], path: Path) -> tuple[list[Reco
     """The recordings that a trial list needs, each with a split, and its trials.
 
     A recording on the enrolment side becomes an entry named after it, with the speaker kept in `person`.
-    A speaker on that side is enrolled from their `enroll` rows or, with no splits, from all that are no test.
+    A speaker on that side is enrolled from their `enroll` rows or, with no splits, from their untested rows.
     """
     check_size(path)
     layout, finder = find_layout(path, TRIALS), _Finder(recordings)
     tests: dict[int, int] = {}  # row -> index in the test split
-    enrolled: dict[int, Recording] = {}
+    enrolled: dict[int, Recording] = {}  # row -> that recording as an entry of its own
     claimed: dict[Entry, str] = {}  # speakers' entries -> the first line that claims them
     trials, problems = [], []
     for line in read_rows(layout):
@@ -49,7 +49,7 @@ def apply_trials(recordings: Sequence[Recording], path: Path) -> tuple[list[Reco
         replace(recording, split="enroll")
         for row, recording in enumerate(recordings)
         if recording.entry in claimed
-        and (recording.split or ("test" if row in tested else "enroll")) == "enroll"
+        and (recording.split == "enroll" or (not recording.split and row not in tested))
     ]
     for speaker, phrase in claimed.keys() - {take.entry for take in takes}:
         what = f"{speaker} saying {phrase!r}" if phrase else speaker
@@ -66,13 +66,14 @@ def _training_rows(recordings: Sequence[Recording], tried: set[str]) -> list[Rec
     return [
         replace(recording, split=recording.split or "background")
         for recording in recordings
-        if recording.split in ("background", "dev") or not (recording.split or recording.speaker in tried)
+        if recording.split in ("background", "dev")
+        or (not recording.split and recording.speaker not in tried)
     ]
 
 
 def _parse(row: Row, layout: Layout) -> tuple[str, str, bool]:
     """The enrolment, the test with its side, and whether they are one person."""
-    enrolment, test, label, side = (row.cells.get(role, "") for role in TRIALS.roles)
+    enrolment, test, label, side = (row.cells.get(role, "") for role in ("speaker", "path", "target", "side"))
     target = layout.labels.get(label.lower())
     if row.problem or not enrolment or not test or target is None:
         raise InputError(row.problem or f"expected {', '.join(layout.columns)}, as on the other lines")
@@ -85,25 +86,28 @@ class _Finder:
     """Finds the speakers and recordings that a list names."""
 
     def __init__(self, recordings: Sequence[Recording]) -> None:
-        self.rows = list(recordings)  # and then the sides that only the list names
-        self.origins: dict[int, int] = {}  # the row that each of those is a side of
+        self.rows = list(recordings)  # a row is added for each side of a call that only the list names
+        self.origins: dict[int, int] = {}  # an added row -> the corpus's row that it is a side of
         self.names = Names(recording.key for recording in recordings)
         self.speakers = {canonical(recording.speaker): recording.speaker for recording in recordings}
-        self.sides: dict[tuple[int, int | None], int] = {}
+        self.sides: dict[tuple[int, int | None], int] = {}  # (the corpus's row, side) -> the added row
         self.speaker, self.row = functools.cache(self._speaker), functools.cache(self._row)  # names repeat
 
     def _speaker(self, name: str) -> str | None:
+        """The speaker of this name, unless a recording has exactly the same name."""
         return None if self.names.has(name) else self.speakers.get(canonical(name))
 
     def _row(self, name: str) -> int:
+        """The index in `rows` of the recording, or of the side of one, that has this name."""
         if (row := self.names.find(name)) is None:
             raise InputError(f"{name} is not in the corpus")
-        side, recording = parse_side(split_key(name)[2] or ""), self.rows[row]
+        side, recording = parse_side(split_key(name).side or ""), self.rows[row]
         if side is None or side == recording.side or self.names.has(name):
             return row
         if recording.side is not None:
             raise InputError(f"{name} is not in the corpus, which has side {side_name(recording.side)} of it")
         if (row, side) not in self.sides:
-            self.sides[row, side], self.origins[len(self.rows)] = len(self.rows), row
+            added = len(self.rows)
+            self.sides[row, side], self.origins[added] = added, row
             self.rows.append(replace(recording, side=side, unique_name=False))
         return self.sides[row, side]

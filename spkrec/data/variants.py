@@ -27,6 +27,7 @@ def _video(recording: Recording) -> Video:
 
 
 def _speech_span(recording: Recording) -> tuple[float, float]:
+    """When the speech starts and ends, in seconds."""
     energies = read_audio(recording, SPEECH_RATE).unfold(0, SPEECH_HOP, SPEECH_HOP).var(1)
     frames = speech_mask(energies[None], torch.tensor([len(energies)]), SPEECH_DB)[0].nonzero()
     return int(frames[0]) * SPEECH_HOP / SPEECH_RATE, (int(frames[-1]) + 1) * SPEECH_HOP / SPEECH_RATE
@@ -99,6 +100,7 @@ def _dubbings(recordings: list[Recording]) -> list[Dubbed | None]:
 
 
 def _draw(recording: Recording) -> int:
+    """A random number that depends only on the recording's name, span and side."""
     return int(shuffle_key(recording, seed=0), 16)
 
 

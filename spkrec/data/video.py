@@ -42,11 +42,15 @@ def read_video(recording: Recording) -> Video | None:
     if recording.edit is not None:
         return recording.edit.apply(replace(recording, edit=None))
     with _opened(recording) as opened:
-        return opened and _decode(*opened, recording.start or 0.0, recording.end)
+        if opened is None:
+            return None
+        container, stream = opened
+        return _decode(container, stream, recording.start or 0.0, recording.end)
 
 
 @contextmanager
 def _opened(recording: Recording) -> Iterator["tuple[InputContainer, VideoStream] | None"]:
+    """The recording's video track, or None. Cover art is no video. Errors inside name the recording."""
     path = recording.video or recording.source
     try:
         if not isinstance(path, Path) or not (recording.video or read_header(path).in_container):
@@ -75,11 +79,12 @@ def _decode(container: "InputContainer", stream: "VideoStream", start: float, en
 
     if not (codec := stream.codec_context) or not stream.time_base:
         raise InputError("its video track cannot be decoded")
-    zero, span = time_zero(container) + start, math.inf if end is None else end - start
+    zero = time_zero(container) + start
+    span = math.inf if end is None else end - start
     stated = float(stream.duration * stream.time_base) if stream.duration else (container.duration or 0) / 1e6
     _check_limits(codec.width, codec.height, min(stated - start, span))
-    codec.thread_count = 1  # recordings are decoded side by side
-    codec.options = {"max_pixels": str(2 * MAX_PIXELS)}  # should the header understate them
+    codec.thread_count = 1  # several recordings are already decoded in parallel
+    codec.options = {"max_pixels": str(2 * MAX_PIXELS)}  # in case the header understates the size
     if start > 0:
         container.seek(int(zero / stream.time_base), stream=stream)
     scaler = VideoReformatter()

@@ -21,7 +21,7 @@ class FrontEnd(Component):
     sample_rate: Annotated[int, msgspec.Meta(ge=4000, le=192000)] = 16000
 
     def stream(self, waveforms: Tensor, lengths: Tensor) -> Stream:
-        """(B, N) and (B,) -> features with their lengths and times."""
+        """Waveforms (B, N) with lengths (B,) -> frames (B, T, D) with their counts and times."""
         raise NotImplementedError
 
     @uncompiled
@@ -31,7 +31,16 @@ class FrontEnd(Component):
             raise ValueError(f"expected waveforms of shape (batch, samples), got {tuple(waveforms.shape)}")
         waveforms = waveforms.to(dtype=torch.promote_types(waveforms.dtype, torch.float32))
         with full_precision(waveforms.device):
-            return self.stream(waveforms, full_lengths(waveforms, lengths))[:2]
+            stream = self.stream(waveforms, full_lengths(waveforms, lengths))
+        return stream.values, stream.lengths
+
+
+def normalized(stream: Stream, how: Literal["none", "mean", "mean_variance"]) -> Stream:
+    """The stream with each recording's mean removed and, for "mean_variance", scaled to unit variance."""
+    if how == "none":
+        return stream
+    values = trajectories.normalize(stream.values, stream.lengths, how == "mean_variance")
+    return stream._replace(values=zero_padding(values, stream.lengths))
 
 
 class ShortTime(FrontEnd):
@@ -55,13 +64,18 @@ class ShortTime(FrontEnd):
         self.taper: Tensor
         self.register_buffer("taper", make_window(self.window, self.frame_size), persistent=False)
 
+    @property
+    def fft_bins(self) -> int:
+        """The bins of a frame's spectrum, when the frame is padded to a power of two."""
+        return (1 << (self.frame_size - 1).bit_length()) // 2 + 1
+
     def analyze(self, waveforms: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
         """(B, N) and frame counts (B,) -> coefficients (B, T, order) and frame energies (B, T)."""
         raise NotImplementedError
 
     def stream(self, waveforms: Tensor, lengths: Tensor) -> Stream:
         counts = frame_counts(lengths, self.frame_size, self.hop)
-        if waveforms.requires_grad:  # else nothing past a recording's last frame is read into a result
+        if waveforms.requires_grad:  # the padding reaches no result, but a NaN in it would reach the gradient
             waveforms = zero_padding(waveforms, lengths)
         if waveforms.shape[1] < self.frame_size:
             waveforms = pad_to(waveforms, [self.frame_size])
@@ -84,7 +98,4 @@ class ShortTime(FrontEnd):
         else:
             keep = speech_mask(energies.detach(), counts, self.silence_db, self.trim_ends_only)
         stream = Stream(torch.cat(layers, 2) if self.deltas else values, counts, times).keep_frames(keep)
-        if self.normalize == "none":
-            return stream
-        values = trajectories.normalize(stream.values, stream.lengths, self.normalize == "mean_variance")
-        return stream._replace(values=zero_padding(values, stream.lengths))
+        return normalized(stream, self.normalize)

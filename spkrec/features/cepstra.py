@@ -22,12 +22,15 @@ class Cepstra(ShortTime):
     high_hz: Positive | None = None  # half the sample rate
 
     def warp(self, hertz: Tensor) -> Tensor:
+        """Map Hz to the scale on which the filters are evenly spaced, up to a constant factor."""
         raise NotImplementedError
 
     def unwarp(self, scaled: Tensor) -> Tensor:
+        """The inverse of `warp`."""
         raise NotImplementedError
 
     def filter_bank(self, frequencies: Tensor, edges: Tensor) -> Tensor:
+        """Frequencies (bins,) and the filters' edges (filters + 2,) in Hz -> weights (bins, filters)."""
         return triangular_filters(frequencies, edges)
 
     def setup(self) -> None:
@@ -37,20 +40,21 @@ class Cepstra(ShortTime):
             self.refuse("filters", f"there must be more filters than the {self.order} coefficients")
         if not self.low_hz < high <= self.sample_rate / 2:
             self.refuse("high_hz", f"it must lie above low_hz and within {self.sample_rate / 2:g} Hz")
-        bins = (1 << (self.frame_size - 1).bit_length()) // 2 + 1
+        bins = self.fft_bins
         frequencies = torch.linspace(0, self.sample_rate / 2, bins, dtype=torch.float64)
         first, last = self.warp(torch.tensor([self.low_hz, high], dtype=torch.float64))
         edges = self.unwarp(torch.linspace(first, last, count + 2, dtype=torch.float64))
         bank = self.filter_bank(frequencies, edges)
         if not bank.any(0).all():
             self.refuse("filters", "some would be narrower than an FFT bin; use fewer, or longer frames")
-        parseval = torch.full((bins, 1), 1 / (bins - 1))  # one more filter gives the frame's energy
+        # One more filter, flat over all bins, gives the frame's energy by Parseval's theorem.
+        parseval = torch.full((bins, 1), 1 / (bins - 1))
         parseval[[0, -1]] /= 2
         self.bank: Tensor
         self.dct: Tensor
         dct = create_dct(self.order + 1, count, "ortho")[:, 1:]
         for name, matrix in {"bank": torch.cat([bank.float(), parseval], 1), "dct": dct}.items():
-            by_columns = matrix.T.contiguous().T  # as the kernels read it
+            by_columns = matrix.T.contiguous().T  # column-major, as the kernels read it
             self.register_buffer(name, by_columns, persistent=False)
 
     def analyze(self, waveforms: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:

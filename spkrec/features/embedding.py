@@ -8,9 +8,10 @@ from spkrec.features.base import FrontEnd
 
 
 class Embedding(FrontEnd):
-    """`network` maps (1, N) to (1, D). It sees each recording alone, so it need not know of padding.
+    """One frame for each recording, from a `network` that maps a waveform (1, N) to an embedding (1, D).
 
-    To load a model file that holds it, make the network a `Component`.
+    The network sees each recording alone, so it need not know of padding. A model file that holds this
+    front end can be loaded only if the network is a `Component`.
     """
 
     network: nn.Module

@@ -55,8 +55,7 @@ class Fbank(ShortTime):
         high = self.high_hz or nyquist
         if not self.low_hz < high <= nyquist:
             self.refuse("high_hz", f"it must lie above low_hz and within {nyquist:g} Hz")
-        bins = (1 << (self.frame_size - 1).bit_length()) // 2 + 1
-        mels = (torch.linspace(0, nyquist, bins, dtype=torch.float64) / 700).log1p()
+        mels = (torch.linspace(0, nyquist, self.fft_bins, dtype=torch.float64) / 700).log1p()
         first, last = (torch.tensor([self.low_hz, high], dtype=torch.float64) / 700).log1p()
         bank = triangular_filters(mels, torch.linspace(first, last, self.filters + 2, dtype=torch.float64))
         if not bank.any(0).all():
@@ -65,6 +64,7 @@ class Fbank(ShortTime):
 
     def analyze(self, waveforms: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
         frames = waveforms.unfold(1, self.frame_size, self.hop)
+        # In blocks of recordings and frames, to bound the memory that overlapping frames take.
         parts = [
             torch.cat([self._measure(frames[rows, span], counts[rows] - span.start) for span in spans], 1)
             for rows, spans in blocks(len(frames), frames.shape[1], self.frame_size, waveforms)
@@ -84,5 +84,6 @@ class Fbank(ShortTime):
         emphasised = torch.cat([centred[..., :1], centred[..., :-1]], 2).mul_(-self.preemphasis).add_(centred)
         counts = counts.clamp(0, frames.shape[1])
         taper, bank = self.taper.to(frames.dtype), self.bank.to(frames.dtype)
+        # Laid end to end, the frames are a waveform whose hop is one frame and that needs no pre-emphasis.
         bands = band_energies(emphasised.flatten(1), counts, taper, self.frame_size, 0.0, bank)
         return torch.cat([bands, powers], 2)

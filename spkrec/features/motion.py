@@ -1,4 +1,4 @@
-"""The video front end: a passage vector for each pair of images (Larcher, chapter 3)."""
+"""The video front end: how blocks move between images (the passage vectors of Larcher, chapter 3)."""
 
 from typing import Annotated, Literal
 
@@ -24,6 +24,7 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 UNIT_HEIGHT = 288  # pixels
 UNIT_SECONDS = 0.04
+REGION_STIFFNESS = 1e-2  # holds the whole region still if it has no texture
 SHAPE_MARGIN = 0.125  # of the region's size, added on each side to take in the jaw
 SHAPE_SECONDS = 0.2  # what changes more slowly than this is the face, its expression or the light
 
@@ -32,7 +33,7 @@ class Motion(Component):
     """The displacement (down, right) of each of 8 × 4 blocks, row by row, from one image to the next.
 
     Values are in pixels per image of a 288-line video at 25 images a second, whatever the real size and
-    rate. `Motion(region="frame", subpixel=False, remove_head=False)` is the report's front end.
+    rate. `Motion(region="frame", subpixel=False, remove_head=False)` is Larcher's front end.
 
     >>> images = torch.randint(256, (5, 144, 180), dtype=torch.uint8)
     >>> tuple(Motion()(images, torch.arange(5) / 25).values.shape)
@@ -55,18 +56,20 @@ class Motion(Component):
             self.refuse("mouth_size", "both sides must be above 0")
 
     def missing(self) -> Stream:
-        """What stands for a recording without video."""
+        """A stream of no frames, for a recording without video."""
         values = torch.zeros(1, 1, (3 if self.shape else 2) * ROWS * COLUMNS)
         return Stream(values, torch.zeros(1, dtype=torch.long), torch.zeros(1, 1))
 
     def blocks(self, images: Tensor) -> tuple[Tensor, tuple[int, int]]:
         """The corners (T, 32, 2) of the blocks in images (T, H, W), and their height and width."""
-        shape = torch.tensor(images.shape[1:], device=images.device)
-        extent, centres = shape.float(), (shape / 2).expand(len(images), 2)
+        image_size = torch.tensor(images.shape[1:], device=images.device)
+        extent, centres = image_size.float(), (image_size / 2).expand(len(images), 2)
         if self.region == "mouth":
             extent = extent.new_tensor(self.mouth_size) * images.shape[1]
-            given = self.mouth_centre
-            centres = track_mouth(images) if given is None else 2 * centres * extent.new_tensor(given)
+            if self.mouth_centre is None:
+                centres = track_mouth(images)
+            else:
+                centres = (image_size * extent.new_tensor(self.mouth_centre)).expand(len(images), 2)
         size = max(int(extent[0]) // ROWS, 1), max(int(extent[1]) // COLUMNS, 1)
         origins = (centres - extent.new_tensor([ROWS * size[0], COLUMNS * size[1]]) / 2).round()
         return origins.long()[:, None] + block_grid(ROWS, COLUMNS, size, images.device), size
@@ -82,9 +85,12 @@ class Motion(Component):
             raise ValueError("the times of the images must rise")
         corners, size = self.blocks(images)
         zoom = images.shape[1] / UNIT_HEIGHT
-        costs = match_blocks(images, corners[:-1], size, max(round(self.radius * zoom), 1) + self.subpixel)
+        radius = max(round(self.radius * zoom), 1)
         if self.subpixel:
-            shared = subpixel_match(costs.mean(1, keepdim=True), 1e-2).displacement
+            radius += 1  # interpolation needs the costs on both sides of the best match
+        costs = match_blocks(images, corners[:-1], size, radius)
+        if self.subpixel:
+            shared = subpixel_match(costs.mean(1, keepdim=True), REGION_STIFFNESS).displacement
             moves = subpixel_match(costs, self.stiffness / zoom**2, shared).displacement
         else:
             moves = best_displacements(costs).float()
@@ -93,15 +99,15 @@ class Motion(Component):
         values = moves.flatten(1) * (UNIT_SECONDS / zoom / times.diff()).float()[:, None]
         middles = ((times[:-1] + times[1:]) / 2).float()
         if self.shape:
-            looks = _looks(images, corners[:, 0], (ROWS * size[0], COLUMNS * size[1]))
-            values = torch.cat([values, _passing((looks[:-1] + looks[1:]) / 2, middles)], 1)
+            looks = _appearance(images, corners[:, 0], (ROWS * size[0], COLUMNS * size[1]))
+            values = torch.cat([values, _less_running_mean((looks[:-1] + looks[1:]) / 2, middles)], 1)
         return Stream(values[None], torch.tensor([len(values)], device=values.device), middles[None])
 
 
-def _looks(images: Tensor, origins: Tensor, size: tuple[int, int]) -> Tensor:
+def _appearance(images: Tensor, origins: Tensor, size: tuple[int, int]) -> Tensor:
     """(T, 32): the lowest cosine terms of the regions of `size` pixels at origins (T, 2).
 
-    Only the terms that are even from left to right are taken: lips are, and light from one side is not.
+    Only the terms that are symmetric from left to right are taken. Lips are symmetric; side light is not.
     """
 
     def span(axis: int) -> Tensor:
@@ -119,7 +125,7 @@ def _looks(images: Tensor, origins: Tensor, size: tuple[int, int]) -> Tensor:
     return (down.T @ regions @ across).flatten(1) / regions[0].numel() ** 0.5
 
 
-def _passing(values: Tensor, times: Tensor) -> Tensor:
+def _less_running_mean(values: Tensor, times: Tensor) -> Tensor:
     """Values (T, D) at times (T,), less their running mean."""
     values = values - values[0]  # so that a frozen image gives zeros, and not rounding errors
     nearness = (-((times[:, None] - times) / SHAPE_SECONDS).square() / 2).softmax(1)

@@ -17,11 +17,10 @@ from torch.nn.utils.rnn import pad_sequence
 from spkrec.batch import Stream
 from spkrec.component import Positive
 from spkrec.errors import InputError
-from spkrec.features.base import FrontEnd
+from spkrec.features.base import FrontEnd, normalized
 from spkrec.files import digest, file_digest
-from spkrec.functional import trajectories
 from spkrec.functional.framing import frame_counts, speech_mask
-from spkrec.functional.padding import length_mask, pad_to, zero_padding
+from spkrec.functional.padding import length_mask, pad_to
 
 # These read waveforms through the same stack of convolutions, and transformers has their code.
 FAMILIES = ("data2vec-audio", "hubert", "unispeech", "unispeech-sat", "wav2vec2", "wavlm")
@@ -48,7 +47,7 @@ class SSL(FrontEnd):
                 network, found = self._load()
         except InputError:
             raise
-        except Exception as error:  # the hub, transformers and the weights' formats each have their own
+        except Exception as error:  # the hub, transformers and each format of weights raise their own types
             cause = " ".join(str(error).split())[:300]
             raise InputError(f"cannot load the speech model {self.model}: {cause}") from error
         if self.digest not in (None, found):
@@ -56,9 +55,11 @@ class SSL(FrontEnd):
                 f"the speech model {self.model} has changed: its digest is {found}, not {self.digest}"
             )
         self.digest = found
-        self._frozen = (network.eval().requires_grad_(False),)  # torch does not look inside a tuple
+        # In a tuple, the network is no submodule: it stays out of `state_dict` and out of training mode.
+        self._frozen = (network.eval().requires_grad_(False),)
         kernels, strides = network.config.conv_kernel, network.config.conv_stride
         self.hop = math.prod(strides)
+        # A frame is the receptive field of the convolutions.
         self.frame_size = 1 + sum((size - 1) * math.prod(strides[:i]) for i, size in enumerate(kernels))
 
     def _load(self) -> tuple[Any, str]:
@@ -73,7 +74,7 @@ class SSL(FrontEnd):
         if config.model_type not in FAMILIES or hasattr(config, "quantization_config"):
             self.refuse("model", f"it must be one of these kinds, not quantised: {', '.join(FAMILIES)}")
         if self.layer > config.num_hidden_layers:
-            self.refuse("layer", f"{self.model} has {config.num_hidden_layers}")
+            self.refuse("layer", f"{self.model} has {config.num_hidden_layers} layers")
         inputs = transformers.Wav2Vec2FeatureExtractor.from_pretrained(self.model, **source)
         if inputs.sampling_rate != self.sample_rate:
             self.refuse("sample_rate", f"{self.model} hears {inputs.sampling_rate} Hz")
@@ -109,11 +110,7 @@ class SSL(FrontEnd):
             samples = F.pad(waveforms.detach(), (0, self.frame_size))
             energies = samples.unfold(1, self.frame_size, self.hop)[:, :width].var(2)
             keep = speech_mask(energies, counts, self.silence_db)
-        stream = Stream(values, counts, times).keep_frames(keep)
-        if self.normalize == "none":
-            return stream
-        values = trajectories.normalize(stream.values, stream.lengths, self.normalize == "mean_variance")
-        return stream._replace(values=zero_padding(values, stream.lengths))
+        return normalized(Stream(values, counts, times).keep_frames(keep), self.normalize)
 
     def _hear(self, network: Any, waveform: Tensor, count: int) -> Tensor:
         """(N,) -> (count, D). Each recording goes alone: the first convolution's norm would see padding."""
@@ -129,14 +126,14 @@ class SSL(FrontEnd):
 
 
 def _weights_digest(network: nn.Module) -> list[str]:
-    """Of the values alone, since their names and order change between versions of transformers."""
+    """Sorted digests of the weights' values. Their names and order vary between transformers' versions."""
     tensors = network.state_dict().values()
     return sorted(hashlib.sha256(tensor.contiguous().numpy().data).hexdigest() for tensor in tensors)
 
 
 @contextmanager
 def _quiet_transformers() -> Iterator[None]:
-    """It would list every weight of the layers that are left out."""
+    """Silence transformers, which would list every weight of the layers that are left out."""
     try:
         from transformers.utils import logging
     except ImportError as error:

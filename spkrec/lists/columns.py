@@ -1,4 +1,8 @@
-"""What columns and labels are called, by spkrec and by other tools, and what each kind of list needs."""
+"""What columns and labels are called, by spkrec and by other tools, and what each kind of list needs.
+
+A column's *role* is spkrec's name for what it holds. In lists of trials or scores, the role `speaker` is
+the enrolment side and `path` is the test.
+"""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +12,10 @@ from spkrec.errors import InputError
 
 
 class Headings(NamedTuple):
-    """Other names of a column. Some mean one thing in a list of recordings and another in one of trials."""
+    """Other tools' names for a role, separated by spaces.
+
+    Some hold in one kind of list only: `label` is the speaker in a manifest, and the target in a trial list.
+    """
 
     anywhere: str = ""
     of_recordings: str = ""
@@ -37,7 +44,7 @@ HEADINGS = {
     "end_sample": Headings("stop_sample"),
     "session": Headings("session_id"),
 }
-# These say which audio is meant, so a second column for one of them is never passed over.
+# These say which audio is meant. Two columns for one of them are refused, even if one has the better name.
 PARTS = ("side", "start", "end", "start_sample", "end_sample")
 
 TRUE_WORDS = ("1", "1.0", "1,0", "true", "yes", "target", "tgt", "genuine", "same")
@@ -55,10 +62,10 @@ class Kind(NamedTuple):
 
     roles: tuple[str, ...]  # the columns that it may have
     required: tuple[str, ...]
-    header_roles: int  # a line that names fewer is no header
-    orders: tuple[str, ...]  # of the columns in files with no header
-    expected: str  # for messages: what it should look like
-    naming: str  # and how a user names its columns
+    header_roles: int  # a line must name at least this many roles to be the header
+    orders: tuple[str, ...]  # the orders of columns that are tried for a file with no header
+    expected: str  # for messages: what such a list should look like
+    naming: str  # for messages: the option with which a user names its columns
 
 
 SCORED_TRIALS = (
@@ -98,11 +105,15 @@ KEY = TRIALS._replace(required=("target",), naming="--trial-columns")
 
 
 def heading(cell: str) -> str:
+    """A header's cell in the form in which names are compared: `Speaker ID` becomes `speaker_id`."""
     return re.sub(r"\s+", "_", cell.strip().lower())
 
 
-def claims(names: Sequence[str], kind: Kind) -> dict[str, list[str]]:
-    """For each role that some of `names` may take, those with the best claim. A role's own name is best."""
+def candidates(names: Sequence[str], kind: Kind) -> dict[str, list[str]]:
+    """For each role, the columns among `names` that suit it best. Roles that no column suits are left out.
+
+    A column with the role's own name wins over one with another tool's name for it.
+    """
     found = {}
     for role in kind.roles:
         others = HEADINGS.get(role, Headings())
@@ -110,17 +121,19 @@ def claims(names: Sequence[str], kind: Kind) -> dict[str, list[str]]:
             ranks = [role, others.anywhere, others.of_recordings]
         else:
             ranks = [role, others.of_trials, others.anywhere]
-        for rank in [" ".join(ranks)] if role in PARTS else ranks:
-            if claimants := [name for name in names if name in rank.split()]:
-                found[role] = claimants
+        if role in PARTS:
+            ranks = [" ".join(ranks)]
+        for rank in ranks:
+            if suitable := [name for name in names if name in rank.split()]:
+                found[role] = suitable
                 break
     return found
 
 
 def with_roles(names: Sequence[str], kind: Kind) -> tuple[str, ...]:
-    """`names` as spkrec calls them. A repeat of a column that has no role loses its name."""
+    """`names` with each replaced by its role, if it has one. A repeat of any other name is blanked."""
     roles = {}
-    for role, (first, *others) in claims(names, kind).items():
+    for role, (first, *others) in candidates(names, kind).items():
         if others:
             raise InputError(
                 f"two columns, {first!r} and {others[0]!r}, could be its `{role}`; "

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from spkrec.errors import InputError
 from spkrec.lists.columns import (
@@ -16,17 +17,18 @@ from spkrec.lists.columns import (
     SCORES,
     SPOOFING_LABELS,
     Kind,
-    claims,
+    candidates,
     heading,
     with_roles,
 )
 from spkrec.lists.text import BLANKS, is_comment, json_cells, read_lines, split_cells
 
-SAMPLE_LINES = 2000
+SAMPLE_LINES = 2000  # the layout is judged by this many lines
 TITLE_LINES = 50  # a header may follow this many lines of anything
 SEPARATORS = "\t;,|" + BLANKS
-JSON_LINES = "{"  # as a separator
-BOB = ("speaker", "true_speaker", "path", "score")
+JSON_LINES = "{"  # stands for the separator of a file with one JSON object on each line
+JSON_START = re.compile(r'\[?\s*\{\s*("|$)|\[$')  # also that of a JSON array, to refuse it with its cause
+BOB = ("speaker", "true_speaker", "path", "score")  # the score files of Idiap's toolkit bob
 FILE_NAME = re.compile(r".*\.\d?[a-z]\w{0,4}", re.I)
 FRACTION = re.compile(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", re.I)
 LHOTSE = re.compile(rb'\s*\{"id": ?".*"(sources|recording_id|supervisions)":')
@@ -34,14 +36,16 @@ LHOTSE = re.compile(rb'\s*\{"id": ?".*"(sources|recording_id|supervisions)":')
 
 @dataclass(frozen=True)
 class Layout:
+    """How to read one list."""
+
     path: Path
     kind: Kind
     separator: str
     columns: tuple[str, ...]  # roles, and the headings of other columns; "" for one to ignore
     skipped: int = 0  # lines before the first row
     header: tuple[str, ...] = ()  # as the file spells it
-    named: bool = False  # by the user
-    decimal_comma: bool = False
+    named: bool = False  # the user named the columns
+    decimal_comma: bool = False  # in the scores
 
     @property
     def labels(self) -> dict[str, bool]:
@@ -49,7 +53,10 @@ class Layout:
 
 
 def find_layout(path: Path, kind: Kind, columns: str | Sequence[str] | None = None) -> Layout:
-    """`columns` names every column in order, as `enrol,test,_,score`, or renames some, as `who=speaker`."""
+    """Find a list's separator and columns from its header or, if it has none, from its values.
+
+    `columns` names every column in order, as `enrol,test,_,score`, or renames some, as `who=speaker`.
+    """
     _refuse_lhotse(path)
     lines = list(itertools.islice(read_lines(path), SAMPLE_LINES))
     first = next((line.strip() for line in lines if line.strip()), "")
@@ -60,7 +67,7 @@ def find_layout(path: Path, kind: Kind, columns: str | Sequence[str] | None = No
         names, renames = _parse_columns(columns)
         if names:
             layout = _as_named(path, kind, lines, names)
-        elif re.match(r'\[?\s*\{\s*("|$)|\[$', first):
+        elif JSON_START.match(first):
             layout = _of_json(path, kind, renames)
         else:
             layout = _by_header(path, kind, lines, renames) or _by_values(path, kind, lines)
@@ -92,7 +99,7 @@ def _refuse_lhotse(path: Path) -> None:
 
 
 def _parse_columns(columns: str | Sequence[str] | None) -> tuple[list[str], dict[str, str]]:
-    """Names in order, or new names by old ones."""
+    """The user's `columns` as (all names in order, {old name: new name}). Only one of the two is filled."""
     if isinstance(columns, str):
         columns = columns.split(",") if "," in columns or "=" in columns else columns.split()
     pairs = [[_name(part) for part in item.split("=", 1)] for item in columns or ()]
@@ -117,11 +124,13 @@ def _check_columns(layout: Layout, renames: dict[str, str]) -> None:
 
 
 def _sample(lines: list[str], separator: str) -> list[list[str]]:
+    """The cells of the lines that are neither blank nor comments."""
     rows = (split_cells(line, separator).values for line in lines if not is_comment(line))
     return [row for row in rows if any(row)]
 
 
 def _as_named(path: Path, kind: Kind, lines: list[str], names: list[str]) -> Layout:
+    """The layout with the user's names. A first row that does not fit them is skipped as a header."""
     columns = with_roles(names, kind)
     fitting = {mark: [row for row in _sample(lines, mark) if len(row) == len(names)] for mark in SEPARATORS}
     separator = max(SEPARATORS, key=lambda mark: len(fitting[mark]))
@@ -146,17 +155,20 @@ def _of_json(path: Path, kind: Kind, renames: dict[str, str]) -> Layout:
 
 
 def _by_header(path: Path, kind: Kind, lines: list[str], renames: dict[str, str]) -> Layout | None:
+    """The layout that a header among the first lines gives, or None if there is no header."""
     found = []
     for (number, line), separator in itertools.product(enumerate(lines[:TITLE_LINES], 1), SEPARATORS):
         if separator == BLANKS and is_comment(line):
             continue
         header = tuple(map(heading, split_cells(line, separator).values))
         names = [renames.get(name, name) for name in header]
-        roles = claims(names, kind)
+        roles = candidates(names, kind)
         named = len(roles) >= kind.header_roles and roles.keys() >= set(kind.required)
         if named and (kind is MANIFEST or _has_no_values(header)):
-            # The widest reading wins, so that a title such as "Score and label" is not taken for the header.
-            found.append(((separator != BLANKS, len(roles), -number), separator, number, header, names))
+            # A title such as "Score and label" must not be taken for the header. So a line with a real
+            # separator wins over one split at blanks, then the one with more roles, then the earlier one.
+            merit = separator != BLANKS, len(roles), -number
+            found.append((merit, separator, number, header, names))
     if not found:
         return None
     _, separator, number, header, names = max(found)
@@ -164,7 +176,10 @@ def _by_header(path: Path, kind: Kind, lines: list[str], renames: dict[str, str]
 
 
 def _by_values(path: Path, kind: Kind, lines: list[str]) -> Layout | None:
-    """The order that most lines fit. The others are then reported by number, on reading."""
+    """The layout of a list with no header: the separator and order that most lines fit, or None.
+
+    Lines that do not fit are reported later, when the rows are read.
+    """
     samples = {separator: _sample(lines, separator) for separator in SEPARATORS}
     words = {cell.lower() for rows in samples.values() for row in rows for cell in row}
     if kind is not MANIFEST and not words.isdisjoint(SPOOFING_LABELS):
@@ -172,17 +187,17 @@ def _by_values(path: Path, kind: Kind, lines: list[str]) -> Layout | None:
             "it has the `bonafide` or `spoof` of ASVspoof and SASV, whose columns come in many orders; "
             f"name them with {kind.naming}, such as enrol,test,_,label,score"
         )
-    support: dict[tuple[str, tuple[str, ...]], tuple[int, int]] = {}
+    support: dict[tuple[str, tuple[str, ...]], _Support] = {}
     for separator, rows in samples.items():
         orders = [tuple(order.split()) for order in kind.orders]
         if kind is SCORES and _could_be_bob(rows):
             orders.append(BOB)
         support |= {(separator, order): _support(order, rows, kind) for order in orders}
     separator, order = max(support, key=support.__getitem__)
-    if not support[separator, order][0] or not _fits(order, samples[separator][0]):
-        return None
     most = support[separator, order]
-    best = [other for (mark, other), rows_for in support.items() if (mark, rows_for) == (separator, most)]
+    if not most.fitting or not _fits(order, samples[separator][0]):
+        return None
+    best = [other for mark, other in support if mark == separator and support[mark, other] == most]
     if BOB in best:
         raise InputError(
             "its columns may be bob's claimed id, true id, probe and score, which hold no label; "
@@ -195,18 +210,24 @@ def _by_values(path: Path, kind: Kind, lines: list[str]) -> Layout | None:
 
 
 def _could_be_bob(rows: list[list[str]]) -> bool:
-    """Some claims are true, and each probe has one true id."""
+    """Whether rows read as bob's make sense: some claimed ids are true, and each probe has one true id."""
     rows = [row for row in rows if len(row) == len(BOB)]
     truths = {(probe, true) for _, true, probe, _ in rows}
     return any(claimed == true for claimed, true, *_ in rows) and len(truths) == len(dict(truths))
 
 
-def _support(order: tuple[str, ...], rows: list[list[str]], kind: Kind) -> tuple[int, int]:
-    """How many rows fit, and how many of those have no name that looks like a score or a label."""
+class _Support(NamedTuple):
+    """The evidence for an order of columns. The second count breaks ties in the first."""
+
+    fitting: int  # rows whose cells suit their columns
+    plausible: int  # those of them in which no name looks like a score or a label
+
+
+def _support(order: tuple[str, ...], rows: list[list[str]], kind: Kind) -> _Support:
     rows = [row for row in rows if _fits(order, row, files=kind is MANIFEST)]
     places = [place for place, role in enumerate(order) if role not in ("score", "target")]
     odd = sum(any(_is_odd_name(row[place]) for place in places) for row in rows)
-    return len(rows), len(rows) - odd
+    return _Support(len(rows), len(rows) - odd)
 
 
 def _is_odd_name(cell: str) -> bool:
@@ -214,7 +235,10 @@ def _is_odd_name(cell: str) -> bool:
 
 
 def _fits(columns: tuple[str, ...], row: list[str], files: bool | None = None) -> bool:
-    """With `files`, a path must look like a file's. That is the default where nothing else can be checked."""
+    """Whether each cell of a row suits its column.
+
+    With `files`, a path must look like a file's name. That is the default if there is no score or label.
+    """
     if files is None:
         files = "score" not in columns and "target" not in columns
 
@@ -223,14 +247,16 @@ def _fits(columns: tuple[str, ...], row: list[str], files: bool | None = None) -
             return cell.lower() in LABELS or cell.lower() in SPOOFING_LABELS
         if role == "score":
             return _is_number(cell) or cell.lower() in NO_SCORE_WORDS
-        return not (files and role == "path") or bool(FILE_NAME.fullmatch(cell))
+        if role == "path" and files:
+            return bool(FILE_NAME.fullmatch(cell))
+        return True
 
     return len(row) == len(columns) and all(map(suits, columns, row))
 
 
 def _has_no_values(cells: Sequence[str]) -> bool:
-    """`target` and `true` are headings as well as labels."""
-    labels = (LABELS.keys() | SPOOFING_LABELS.keys()) - {"target", "true"}
+    """Whether no cell is a number or a label, so that the line may be a header."""
+    labels = (LABELS.keys() | SPOOFING_LABELS.keys()) - {"target", "true"}  # these two are also headings
     return not any(cell.lower() in labels or _is_number(cell) for cell in cells)
 
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from spkrec.errors import InputError
 
@@ -23,26 +24,34 @@ def clean_name(text: str) -> str:
 
 
 def canonical(name: str) -> str:
+    """The form in which names are compared: cleaned, with forward slashes and no `./`."""
     return posixpath.normpath(clean_name(name).replace("\\", "/"))
 
 
-class Names:
-    """Finds a name as it is spelt or else by an end of its path, with any suffix of audio or none.
+class KeyParts(NamedTuple):
+    path: str
+    span: str | None
+    side: str | None
 
-    A span or side that is asked for must agree, except that a name with no side stands for all of them.
+
+class Names:
+    """An index of recordings' names, in which to look up the names that a list uses.
+
+    An exact match wins. Otherwise the last parts of a path are enough, with any suffix of audio or none.
+    A span or side in the name that is looked up must agree, but a recording with no side matches any side.
     """
 
     def __init__(self, names: Iterable[str]) -> None:
-        self.exact: dict[str, list[int]] = defaultdict(list)
-        self.whole: dict[str, list[int]] = defaultdict(list)  # without span and side
-        self.ends: dict[str, list[int]] = defaultdict(list)
-        self.parts = []
+        self.exact: dict[str, list[int]] = defaultdict(list)  # a name -> its places in `names`
+        self.whole: dict[str, list[int]] = defaultdict(list)  # the same by path, without span and side
+        self.ends: dict[str, list[int]] = defaultdict(list)  # a/b/c.wav is under a/b/c, b/c and c
+        self.parts: list[KeyParts] = []
         for place, name in enumerate(map(canonical, names)):
-            path, span, side = split_key(name)
-            self.parts.append((span, side))
+            parts = split_key(name)
+            self.parts.append(parts)
             self.exact[name].append(place)
-            self.whole[path].append(place)
-            folders = posixpath.splitext(path)[0].split("/")
+            self.whole[parts.path].append(place)
+            folders = posixpath.splitext(parts.path)[0].split("/")
             for first in range(len(folders)):
                 self.ends["/".join(folders[first:])].append(place)
 
@@ -50,7 +59,7 @@ class Names:
         return canonical(name) in self.exact
 
     def find(self, name: str) -> int | None:
-        """The place of the one name that is meant, if there is any."""
+        """The place of the recording that `name` means, or None. A name that fits several is refused."""
         key = canonical(name)
         places = self.exact.get(key) or self._similar(*split_key(key))
         if len(places) > 1:
@@ -65,12 +74,12 @@ class Names:
         return [
             place
             for place in places or ()
-            if span in (None, self.parts[place][0]) and (not side or self.parts[place][1] in (None, side))
+            if span in (None, self.parts[place].span) and (not side or self.parts[place].side in (None, side))
         ]
 
 
-def split_key(key: str) -> tuple[str, str | None, str | None]:
-    """The path, span and side."""
+def split_key(key: str) -> KeyParts:
+    """Split a `Recording.key`: `call.sph@1.5-4:B` gives `call.sph`, `@1.5-4` and `B`."""
     match = KEY.fullmatch(key)
     assert match  # every part of the pattern may be empty
-    return match["path"], match["span"], match["side"]
+    return KeyParts(*match.groups())

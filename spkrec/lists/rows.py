@@ -10,7 +10,7 @@ from spkrec.lists.columns import heading
 from spkrec.lists.layouts import JSON_LINES, Layout
 from spkrec.lists.text import BLANKS, Cells, is_comment, json_cells, read_lines, split_cells
 
-MAX_CELL_LINES = 50
+MAX_CELL_LINES = 50  # a quoted cell may run over this many more lines
 
 
 class Row(NamedTuple):
@@ -20,7 +20,7 @@ class Row(NamedTuple):
 
 
 def read_rows(layout: Layout) -> Iterator[Row]:
-    """Every row but blank ones, comments and repeats of the header, which joined lists have."""
+    """The list's rows. Blank rows, comments and repeats of the header, as in joined lists, are skipped."""
     if layout.separator == JSON_LINES:
         yield from _json_rows(layout)
         return
@@ -29,9 +29,8 @@ def read_rows(layout: Layout) -> Iterator[Row]:
         if not any(values) or _is_header(values, layout.header):
             continue
         problem = ""
-        if broken := [
-            layout.columns[i] for i in unclosed if i < width and layout.columns[i] in layout.kind.roles
-        ]:
+        broken = [layout.columns[i] for i in unclosed if i < width and layout.columns[i] in layout.kind.roles]
+        if broken:
             problem = f"a quote may be unclosed in {broken[0]}"
         elif any(values[width:]):
             mark = "spaces" if layout.separator == BLANKS else repr(layout.separator)
@@ -51,8 +50,9 @@ def _json_rows(layout: Layout) -> Iterator[Row]:
 
 
 def _split_lines(layout: Layout) -> Iterator[tuple[int, Cells]]:
+    """The number and cells of each row after the header. A row with a cell of several lines counts once."""
     lines = itertools.islice(read_lines(layout.path), layout.skipped, None)
-    ahead: deque[str] = deque()
+    ahead: deque[str] = deque()  # lines that were read in search of a closing quote
     for number in itertools.count(layout.skipped + 1):
         line = ahead.popleft() if ahead else next(lines, None)
         if line is None:
@@ -67,10 +67,10 @@ def _split_lines(layout: Layout) -> Iterator[tuple[int, Cells]]:
 
 
 def _continued(line: str, ahead: deque[str], layout: Layout) -> Cells | None:
-    """The row with a cell of several lines, which leave `ahead`; None if that cell may hold other rows.
+    """Complete a `line` that has an open quote with lines from `ahead`, and remove those from `ahead`.
 
-    Two stray quotes look like such a cell. So it must read as prose: fewer separators than a row has,
-    and a space after each.
+    Two stray quotes on different rows look just like one cell of several lines. So the cell must read as
+    prose, with fewer separators than a row has and a space after each. Otherwise the result is None.
     """
     separator, width = layout.separator, len(layout.columns)
     unspaced = re.compile(re.escape(separator) + r"\S")

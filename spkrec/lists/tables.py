@@ -13,13 +13,13 @@ from spkrec.lists.text import BLANKS, read_lines, split_cells
 
 LARGE_BYTES = 1 << 20
 BATCH_ROWS = 100_000
-LINE = "line number"  # no heading has a space
+LINE = "line number"  # a column's name that cannot clash with a heading, since those have no spaces
 
 
 def read_table(layout: Layout, values: Mapping[str, pl.Expr]) -> pl.DataFrame:
-    """LINE, and `values` computed from the columns' text.
+    """A table with the column LINE and a column for each of `values`, computed from the cells' text.
 
-    `read_rows` defines the rows. Polars splits a large file instead, if it finds one row on every line.
+    The rows are those of `read_rows`. For speed, Polars splits a large file if that gives the same rows.
     """
     if layout.separator != JSON_LINES and layout.path.stat().st_size > LARGE_BYTES:
         table = _split_by_polars(layout, values)
@@ -39,18 +39,19 @@ def read_table(layout: Layout, values: Mapping[str, pl.Expr]) -> pl.DataFrame:
 
 
 def _split_by_polars(layout: Layout, values: Mapping[str, pl.Expr]) -> pl.DataFrame | None:
+    """The table, or None if some line needs `read_rows`, to read it or to say what is wrong with it."""
     lines, quoted = _survey(layout)
     if quoted and layout.separator == BLANKS:
         return None
     names = [name or f"unnamed {index}" for index, name in enumerate(layout.columns)]
     first, last = pl.col(names[0]).fill_null(""), pl.col(names[-1]).fill_null("")
+    # An unused line is blank, a comment or a header. A crowded line has more cells than there are columns.
     if layout.separator == BLANKS:
-        unused, crowded = first == "", last.str.contains(" ", literal=True)
+        unused = first == ""
+        crowded = last.str.contains(" ", literal=True)
     else:
-        unused, crowded = (
-            pl.all_horizontal(pl.col(names).str.strip_chars().fill_null("") == ""),
-            pl.lit(False),
-        )
+        unused = pl.all_horizontal(pl.col(names).str.strip_chars().fill_null("") == "")
+        crowded = pl.lit(False)  # Polars raises an error for such a line
     if layout.header:  # joined lists repeat it
         header = zip(names, _header_cells(layout), strict=True)
         unused |= pl.all_horizontal(pl.col(name).eq_missing(cell) for name, cell in header)
@@ -61,7 +62,7 @@ def _split_by_polars(layout: Layout, values: Mapping[str, pl.Expr]) -> pl.DataFr
         table = _scan(layout, names).select(LINE, *flags, **values).collect(engine="streaming")
     except pl.exceptions.PolarsError:
         return None
-    if len(table) != lines - layout.skipped:
+    if len(table) != lines - layout.skipped:  # a quote has joined some lines
         return None
     if table["is unused"].any():
         table = table.filter(~pl.col("is unused"))

@@ -17,11 +17,11 @@ WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 
 class Cells(NamedTuple):
     values: list[str]
-    unclosed: list[int]  # the places of those that open a quote and do not close it
+    unclosed: list[int]  # the places of the cells that open a quote and do not close it
 
 
 def check_size(path: Path) -> None:
-    """For lists that become Python objects, row by row."""
+    """Refuse a list that is too large to hold as Python objects, one for each row."""
     if path.is_file() and path.stat().st_size > MAX_MEGABYTES << 20:
         raise InputError(f"{path}: it is larger than the limit of {MAX_MEGABYTES} MB for a list")
 
@@ -48,7 +48,7 @@ def is_comment(line: str) -> bool:
 
 
 def split_cells(line: str, separator: str) -> Cells:
-    """Quotes count only where they enclose a whole cell. Any other quote is text."""
+    """Split a line into cells. Quotes count only where they enclose a whole cell; any other quote is text."""
     if '"' not in line:
         parts = line.split() if separator == BLANKS else line.split(separator)
         return Cells([part.strip(PADDING) for part in parts], [])
@@ -60,6 +60,7 @@ def split_cells(line: str, separator: str) -> Cells:
 
 @functools.cache
 def _cell_pattern(separator: str) -> re.Pattern[str]:
+    """Matches a separator and the cell after it. The first group is a quoted cell, the second a bare one."""
     mark = re.escape(separator)
     return re.compile(rf'{mark}(?: *"((?:[^"]|"")*+)" *(?={mark}|\Z)|([^{mark}]*))')
 

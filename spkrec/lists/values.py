@@ -14,7 +14,10 @@ URL = re.compile(r"[a-z][a-z0-9+.-]+:/[/\\]|(data|file|concat|pipe|subfile):", r
 
 
 def locate(spelling: str, folders: Sequence[Path]) -> Path:
-    """The file that a list names, which another system may have spelt with other slashes or accents."""
+    """The file that a list names, looked for in each of `folders` in turn.
+
+    Other slashes and Unicode forms are tried too. If there is no such file, the path is in the first folder.
+    """
     if URL.match(spelling):
         raise InputError(f"{spelling} is a URL; download it and list the file")
     slashed = spelling.replace("\\", "/")
@@ -41,10 +44,11 @@ def parse_samples(start: str, end: str, sample_rate: int) -> tuple[float | None,
     if start == end == "0":  # SpeechBrain's whole file
         return None, None
     first, last = parse_span(start, end)
-    return first and first / sample_rate, last and last / sample_rate
+    return (None if first is None else first / sample_rate), (None if last is None else last / sample_rate)
 
 
 def parse_side(text: str) -> int | None:
+    """The number from 0 of the audio channel that a cell names, or None for an empty cell."""
     if not text:
         return None
     if text.upper() in ("A", "B"):

@@ -51,7 +51,7 @@ def load_synthetic(
 ) -> Corpus:
     """Load the corpus with these settings from under `folder`, writing it first if it is not there.
 
-    Everyone has `takes` takes: of each phrase, where there are phrases.
+    Each speaker has `takes` takes, or that many of each phrase where there are phrases.
     """
     given = _Settings(seed, speakers, background_speakers, takes, seconds, phrases, video)
     try:
@@ -103,16 +103,15 @@ def _write_speaker(folder: Path, settings: _Settings, name: str, background: boo
                 _write_video(folder / path, samples, face.film(rng, weights))
             else:
                 soundfile.write(folder / path, samples, SAMPLE_RATE, compression_level=0)
-            yield [
-                path,
-                name,
-                phrase,
-                "background" if background else "enroll" if take < enrolments else "test",
-            ]
+            split = "enroll" if take < enrolments else "test"
+            yield [path, name, phrase, "background" if background else split]
 
 
 def _write_video(path: Path, samples: np.ndarray, images: np.ndarray) -> None:
-    """Both codecs are in every FFmpeg build, and FLAC has no delay that could shift the audio."""
+    """Write samples (N,) of int16 and grey images (T, rows, columns) as MPEG-4 video with FLAC audio.
+
+    Both codecs are in every FFmpeg build, and FLAC has no delay that could shift the audio.
+    """
     import av
 
     planes = np.full((len(images), ROWS * 3 // 2, COLUMNS), 128, np.uint8)  # grey, as YUV 4:2:0

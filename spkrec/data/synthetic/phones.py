@@ -29,7 +29,7 @@ TABLE = np.array(
     ]
 )
 FORMANTS, VOICING, LEVEL_DB, OPENING, WIDTH = TABLE[:, :3], *TABLE[:, 3:].T
-VOWELS = 9
+VOWELS = 9  # the first rows of TABLE
 
 
 def draw_phones(rng: np.random.Generator, seconds: float) -> np.ndarray:
