@@ -128,6 +128,18 @@ def test_a_breakdown_gives_each_groups_own_metrics(spkrec):
     assert "no column 'sex'" in spkrec("evaluate", "scores", "--by", "sex", status=2)
 
 
+@pytest.mark.parametrize(
+    ("first", "step", "label"), [(20240101, 1, "20240101 to 20240103"), (1, 1e-7, "1 to 1.0000002")]
+)
+def test_quarters_of_numbers_that_differ_only_in_late_digits_stay_apart(spkrec, first, step, label):
+    write("scores", GOOD)
+    rows = {f"{test}.wav,{first + step * true}\n" for test, true in zip(TESTS, TRUE, strict=True)}
+    Path("tests.csv").write_text("path,date\n" + "".join(rows))
+    groups = spkrec("evaluate", "scores", "--recordings", "tests.csv", "--by", "date", "--json")["by"]["date"]
+    assert [group["trials"] for group in groups.values()] == [len(GOOD) // 4] * 4
+    assert next(iter(groups)) == label
+
+
 def test_the_worst_speaker_and_recording_come_first(spkrec):
     mislabelled = np.array(TESTS) == "s7/2"
     scores = NOISE + 20 * np.where(mislabelled, CLAIMED == 3, TARGET)
