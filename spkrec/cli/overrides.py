@@ -17,25 +17,32 @@ from spkrec.errors import InputError
 from spkrec.setups import CONFIGS
 from spkrec.training.settings import prepare
 
-INPUT_PATHS = ("data.path", "data.trials", "data.background", "background")
+# Settings whose values are paths. In the inputs, a comma may also separate the values of a sweep.
+SOUND_FOLDERS = ("channel.noise", "channel.rooms", "augment.noise", "augment.rooms")
+INPUT_PATHS = ("data.path", "data.trials", "data.background", "background", *SOUND_FOLDERS)
 PATHS = (*INPUT_PATHS, "cache_dir", "hydra.run.dir", "hydra.sweep.dir")
 
 
 @dataclass(frozen=True)
 class Plan:
+    """What the launch needs to know about a command that has passed its checks."""
+
     swept: list[str]  # keys that take several values
     sweep_dir: Path | None  # None for a single run
     at_once: int = 1  # jobs that share this machine; 0 is one for each core
 
 
 def quote_path(override: str) -> str:
-    """Hydra's grammar has no accents, brackets or `=`, and reads 2024 as a number, unless they are quoted.
+    """The override with its paths in quotes, if its key is one of PATHS.
+
+    Without quotes, Hydra refuses accents, brackets and `=`, and reads a folder called 2024 as a number.
 
     >>> quote_path("data.path=données/a=1.csv,2024")
     "data.path='données/a=1.csv','2024'"
     """
     key, _, value = override.partition("=")
     name = key.lstrip("+")
+    # Hydra's own syntax stays as typed: a quoted value, a function, or an escaped comma.
     is_syntax = value in ("", "null") or re.match(r"""['"]|(choice|glob)\(|.*\\,""", value)
     if name not in PATHS or is_syntax:
         return override
@@ -49,6 +56,7 @@ def quoted(text: str) -> str:
 
 
 def resolved(config: DictConfig) -> dict[str, Any]:
+    """A job's config as plain values, with interpolations resolved and without Hydra's own settings."""
     return {str(key): plain(config[key]) for key in config if key != "hydra"}
 
 
@@ -61,7 +69,7 @@ def check(overrides: list[str], multirun: bool, config_dir: Path | None, config_
     """Build every job's system, so that a mistake in the last job is refused before the first one runs."""
     folders = [CONFIGS, config_dir.resolve()] if config_dir else [CONFIGS]
     if not (CONFIGS / config_name).with_suffix(".yaml").exists():
-        folders.reverse()  # `hydra.searchpath` serves no primary config
+        folders.reverse()  # Hydra looks for the main config only in the first folder
     search = [f"hydra.searchpath=[{quoted(f'file://{folder}')}]" for folder in folders[1:]]
     with initialize_config_dir(str(folders[0]), version_base="1.3"), refusals_in_one_line():
         return _check(config_name, parse(search + overrides), multirun)
@@ -94,10 +102,11 @@ def _check(config_name: str, overrides: list[Override], multirun: bool) -> Plan:
 
 
 def _base_config(config_name: str, overrides: list[Override]) -> DictConfig:
-    """What Hydra composes first, and takes the mode, sweeper and launcher from: all but the swept keys."""
+    """The config without the swept keys. Hydra composes it first, for the mode, sweeper and launcher."""
     try:
         return composed(config_name, texts_of([o for o in overrides if not o.is_sweep_override()]))
     except UnknownSetting as error:
+        # This raises if the first job lacks the key too. Otherwise only a swept group brings the key.
         composed(config_name, texts_of([values_of(override)[0] for override in overrides]))
         raise InputError(
             f"{str(error).partition(';')[0]} until the sweep has chosen its groups: put ++ before that key"
@@ -111,7 +120,7 @@ def _as_a_job(config: DictConfig, multirun: bool) -> Path:
         config.hydra.job.num, config.hydra.job.id = 0, "0"
         folder = Path(config.hydra.sweep.dir if multirun else config.hydra.run.dir)
         config.hydra.runtime.output_dir = str(folder.absolute())
-    HydraConfig.instance().set_config(config)  # it keeps a copy
+    HydraConfig.instance().set_config(config)  # again, since Hydra keeps a copy
     return folder
 
 
@@ -126,6 +135,7 @@ def _require_writable(folder: Path, key: str) -> None:
 
 
 def _at_once(hydra: DictConfig, grid: Grid) -> int:
+    """How many jobs run at the same time on this machine. 0 is one for each core."""
     jobs = hydra.sweeper.get("n_jobs") or job_count(grid)  # a search launches its trials in batches
     if "LocalLauncher" in hydra.launcher._target_:  # submitit starts them all
         return jobs

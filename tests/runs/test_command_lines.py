@@ -51,7 +51,9 @@ def test_the_check_sees_the_configs_that_a_plain_hydra_program_gets(line, tmp_pa
     assert [config for (config,) in prepared] == expected
 
 
-@pytest.mark.parametrize("key", ["data.path", "++data.path", "data.background", "cache_dir"])
+@pytest.mark.parametrize(
+    "key", ["data.path", "++data.path", "data.background", "cache_dir", "channel.noise", "augment.rooms"]
+)
 @pytest.mark.parametrize("path", [".\\voices\\", "C:\\l'été\\'a'\\\\", "a=b (1)", "${oc.env:HOME,.}/é"])
 def test_a_path_needs_no_quoting(key, path):
     assert OverridesParser.create().parse_override(quote_path(f"{key}={path}")).value() == path
