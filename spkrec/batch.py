@@ -10,7 +10,7 @@ from torch import Tensor
 
 from spkrec.functional.padding import close_up, concatenate_padded, free_bytes, zero_padding
 
-RESIDENT_BATCHES = 16
+RESIDENT_BATCHES = 16  # `Mapped.kept_if_small` holds up to this many batches in memory
 
 
 class Stream(NamedTuple):
@@ -25,6 +25,7 @@ class Stream(NamedTuple):
         return Stream(*map(concatenate_padded, zip(*streams, strict=True)))
 
     def select(self, rows: Tensor) -> "Stream":
+        """The recordings at rows (N,), trimmed to the longest of them."""
         lengths = self.lengths[rows]
         width = max(int(lengths.max()), 1) if len(lengths) else 1
         return Stream(self.values[rows, :width], lengths, self.times[rows, :width])
@@ -34,10 +35,14 @@ class Stream(NamedTuple):
         return Stream(*close_up(self.values, self.times, keep.expand_as(self.times)))
 
     def head(self, frames: int) -> "Stream":
+        """The first `frames` frames of each recording."""
         return Stream(self.values[:, :frames], self.lengths.clamp(max=frames), self.times[:, :frames])
 
     def spans(self, rows: Tensor, starts: Tensor, size: int | Tensor) -> "Stream":
-        """Up to `size` frames of each of the rows (N,), from its start (N,) on. Rows may repeat."""
+        """A stream of N spans. Span n has up to `size` frames of recording rows[n], from starts[n] on.
+
+        `rows` and `starts` are (N,), and rows may repeat. `size` is one number, or (N,).
+        """
         lengths = (self.lengths[rows] - starts).clamp(max=size).clamp(min=0)
         steps = torch.arange(max(int(lengths.max()), 1), device=starts.device)
         places = rows[:, None], (starts[:, None] + steps).clamp(max=self.times.shape[1] - 1)
@@ -56,18 +61,21 @@ class Stream(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """What is known of the values in a stream's frames."""
+    """The layout of the D values in each frame of a stream."""
 
     deltas: int = 0  # a frame is 1 + deltas equal blocks: the values, their slopes, and the slopes of those
 
 
 @dataclass(frozen=True)
 class Batch:
+    """B recordings: their streams by name, and who speaks in each."""
+
     streams: dict[str, Stream]
     labels: Tensor  # (B,), counting from 0: the speaker, or (speaker, phrase) pair, of each recording
     speakers: Tensor  # (B,), any integers; a person has the same one in every split
-    columns: dict[str, Columns] = field(default_factory=dict)  # of the streams that describe theirs
-    voices: Tensor | None = None  # (B,), as `speakers`, but a copy at another speed has its original's
+    columns: dict[str, Columns] = field(default_factory=dict)  # by stream, where the layout is known
+    # (B,). A copy at another speed counts as a new speaker; here it has the number of the real person.
+    voices: Tensor | None = None
 
     @classmethod
     def of(
@@ -99,7 +107,7 @@ Recordings = Sequence[Batch]  # may be lazy; models pass over it as often as the
 
 
 class Mapped(Sequence[Batch]):
-    """Recordings changed batch by batch as they are read."""
+    """A lazy sequence of batches: item i is `change(source[i])`, computed each time that it is read."""
 
     def __init__(self, source: Sequence[Any], change: Callable[[Any], Batch]) -> None:
         self.source, self.change = source, change
@@ -117,7 +125,7 @@ class Mapped(Sequence[Batch]):
         return self.change(self.source[index])
 
     def kept_if_small(self) -> Recordings:
-        """Small corpora are changed once; large ones on every pass, so that memory stays flat."""
+        """A list of the batches if there are few. Otherwise this lazy sequence, so that memory stays flat."""
         return list(self) if len(self) <= RESIDENT_BATCHES else self
 
 
@@ -133,7 +141,7 @@ class OnDevice(Mapped):
 
     def __getitem__(self, index: Any) -> Any:
         number = range(len(self))[index]
-        if isinstance(number, range):
+        if isinstance(number, range):  # the index was a slice
             return Mapped(number, self.__getitem__)
         if number in self.kept:
             return self.kept[number]
@@ -151,11 +159,13 @@ class Scores:
     """Scores of trials, higher meaning more alike. An invalid one is -inf, so it never wins or accepts."""
 
     value: Tensor  # float64 (recordings, enrolled), or (pairs,)
-    valid: Tensor
-    parts: dict[str, Tensor] = field(default_factory=dict)  # gates on the decision; columns of scores.csv
+    valid: Tensor  # bool, of the same shape
+    # Further scores of the same shape. Each becomes a column of scores.csv, and may have a gate.
+    parts: dict[str, Tensor] = field(default_factory=dict)
 
     @classmethod
     def of(cls, value: Tensor, valid: Tensor | None = None, **parts: Tensor) -> "Scores":
+        """Scores in float64. A value is invalid where `valid` is false or the value is not finite."""
         valid = value.isfinite() if valid is None else valid & value.isfinite()
         return cls(value.double().where(valid, -torch.inf), valid, {k: v.double() for k, v in parts.items()})
 

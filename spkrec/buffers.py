@@ -43,11 +43,12 @@ class Buffers(nn.Module):
             self.register_buffer(name, tensor.detach().contiguous())
 
     def append(self, **tensors: Tensor) -> None:
-        """Add rows, zero-padding the other axes where they differ."""
+        """Add rows to each named tensor, zero-padding the other axes where they differ."""
         old = {name: rows for name, rows in self.tensors().items() if len(rows)}  # empty ones set no shape
         self.set(**{k: concatenate_padded([old[k], v]) if k in old else v for k, v in tensors.items()})
 
     def keep(self, rows: Tensor) -> None:
+        """Keep only these rows of every tensor, in the order given."""
         self.set(**{name: tensor[rows] for name, tensor in self.tensors().items()})
 
     def clear(self) -> None:
@@ -64,7 +65,8 @@ class Buffers(nn.Module):
 def view(module: Module, *kinds: type) -> Module:
     """A copy that shares every tensor, but whose buffers and attributes can be replaced freely.
 
-    That goes for the modules inside it too, if they are containers, Buffers or of the given kinds.
+    Submodules are copied in the same way if they are containers, Buffers or of one of `kinds`. Other
+    submodules are shared with the original.
     """
     copied = copy.copy(module)
     copied._buffers, copied._parameters = dict(module._buffers), dict(module._parameters)

@@ -1,4 +1,4 @@
-"""The base of front ends and models: modules that can describe and rebuild themselves."""
+"""The base of front ends, steps and models: modules that can describe and rebuild themselves."""
 
 import copy
 import dataclasses
@@ -25,7 +25,7 @@ Fraction = Annotated[float, msgspec.Meta(gt=0, lt=1)]
 
 Kind = TypeVar("Kind")
 _AFTER_TRAINING = "after training"
-# A setting that has no say in what is learnt from the background, so that a sweep over it trains once.
+# Marks a setting that does not affect what is learnt from the background, so a sweep over it trains once.
 AfterTraining = Annotated[Kind, _AFTER_TRAINING]
 
 trusted_packages = {"spkrec"}  # installed packages whose plain nn.Modules a model file may name
@@ -65,8 +65,7 @@ class Component(nn.Module):
                 try:
                     setattr(self, name, msgspec.convert(value, kind))
                 except msgspec.ValidationError as error:
-                    bare = kind.__origin__ if typing.get_origin(kind) is Annotated else kind
-                    choices = typing.get_args(bare) if typing.get_origin(bare) is typing.Literal else ()
+                    choices = _choices(kind)
                     self.refuse(name, f"choose from {', '.join(choices)}" if choices else str(error).lower())
         self.setup()
 
@@ -89,15 +88,15 @@ class Component(nn.Module):
     def training_spec(self) -> dict[str, Any]:
         """The part of the spec that decides what is learnt from the background."""
         kinds = _setting_types(type(self))
-        late = {name for name, kind in kinds.items() if _AFTER_TRAINING in getattr(kind, "__metadata__", ())}
-        return {name: value for name, value in self.spec().items() if name not in late}
+        left_out = {name for name in kinds if _AFTER_TRAINING in getattr(kinds[name], "__metadata__", ())}
+        return {name: value for name, value in self.spec().items() if name not in left_out}
 
     def overrides(self, method: Callable[..., Any]) -> bool:
-        """Whether its class has its own version of a base class's method."""
+        """Whether this component's class overrides `method`, which is given as in `Model.fit_background`."""
         return getattr(type(self), method.__name__) is not method
 
     def code(self) -> str:
-        """A digest of the code behind it and behind the modules that it holds or makes."""
+        """A digest of this component's code, and of that of the modules that it holds or will make."""
         held = [value for module in self.modules() for value in (type(module), *vars(module).values())]
         classes = (value.func if isinstance(value, functools.partial) else value for value in held)
         return code_digest(*dict.fromkeys(value for value in classes if isinstance(value, type)))
@@ -119,12 +118,19 @@ def _read_setting_types(cls: Any) -> dict[str, Any]:
 _setting_types: Callable[[type], dict[str, Any]] = functools.cache(_read_setting_types)
 
 
+def _choices(kind: Any) -> tuple[Any, ...]:
+    """The values that a `Literal` type allows. Empty for any other type."""
+    bare = kind.__origin__ if typing.get_origin(kind) is Annotated else kind
+    return typing.get_args(bare) if typing.get_origin(bare) is typing.Literal else ()
+
+
 def _class_name(cls: Any) -> str:
     parts = cls.__module__.split(".")
     return ".".join([*(parts[:2] if parts[0] == "spkrec" else parts), cls.__qualname__])
 
 
 def _describe(value: Any) -> Any:
+    """A setting's value as plain data, for a spec."""
     if isinstance(value, Component):
         return value.spec()
     if isinstance(value, dict | nn.ModuleDict):
@@ -134,20 +140,25 @@ def _describe(value: Any) -> Any:
     if isinstance(value, type | functools.partial):  # a class to make later, as Hydra's `_partial_` gives it
         make, settings = (value, {}) if isinstance(value, type) else (value.func, value.keywords)
         return {"_target_": _class_name(make), "_partial_": True, **_describe(settings)}
-    if isinstance(value, nn.Module):  # it can be saved and told from others, but not rebuilt
+    if isinstance(value, nn.Module):  # a plain module: its repr identifies it, but cannot rebuild it
         return {"_target_": _class_name(type(value)), "layout": repr(value)}
     return value
 
 
-def _known_class(name: str, plain: bool) -> type:
-    """A component or, if `plain`, a torch module that the user has imported. Nothing is imported here."""
+def _known_class(name: str, allow_plain_module: bool) -> type:
+    """The class that a spec names. Nothing is imported here, so that a spec cannot run code.
+
+    It is a registered component or, if allowed, a torch module that has been imported already, from the
+    user's own files or from one of `trusted_packages`.
+    """
     if name in Component.registry:
         return Component.registry[name]
     module_name, _, class_name = name.rpartition(".")
     names = vars(sys.modules[module_name]) if module_name in sys.modules else {}
-    found, installed = names.get(class_name), "-packages" in (names.get("__file__") or "")
+    found = names.get(class_name)
+    installed = "-packages" in (names.get("__file__") or "")  # site-packages or dist-packages
     trusted = not installed or name.partition(".")[0] in trusted_packages
-    if plain and trusted and isinstance(found, type) and issubclass(found, nn.Module):
+    if allow_plain_module and trusted and isinstance(found, type) and issubclass(found, nn.Module):
         return found
     raise InputError(
         f"{name} is not a known component; import the module that defines it, "
@@ -156,7 +167,7 @@ def _known_class(name: str, plain: bool) -> type:
 
 
 def build(spec: Any, donor: nn.Module | None = None) -> Any:
-    """Turn every mapping with a `_target_` in `spec` into that component. This is safe on a stranger's spec.
+    """Turn every mapping with a `_target_` in `spec` into that component. This is safe on an untrusted spec.
 
     A plain torch module cannot be rebuilt from its description; it is taken from `donor`, if that holds it.
     """
@@ -171,6 +182,6 @@ def build(spec: Any, donor: nn.Module | None = None) -> Any:
     settings = {key: build(value, donor) for key, value in spec.items() if not key.startswith("_")}
     if "_target_" not in spec:
         return settings
-    later = bool(spec.get("_partial_"))
-    make = _known_class(spec["_target_"], plain=later)
-    return functools.partial(make, **settings) if later else make(**settings)
+    is_partial = bool(spec.get("_partial_"))
+    make = _known_class(spec["_target_"], allow_plain_module=is_partial)
+    return functools.partial(make, **settings) if is_partial else make(**settings)

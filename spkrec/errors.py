@@ -10,12 +10,12 @@ class InputError(ValueError):
 
     @property
     def problems(self) -> list[str]:
-        """Each thing that is wrong, on a line."""
+        """One line for each thing that is wrong."""
         return [str(self)]
 
 
 class InputErrors(InputError):
-    """Several at once, so that users mend them in a single pass. Takes a noun and the problems."""
+    """Several problems, for users to mend in one pass, as in `InputErrors("files", problems)`."""
 
     @property
     def problems(self) -> list[str]:

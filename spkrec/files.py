@@ -19,12 +19,13 @@ CACHE_MARK = ".spkrec-cache"  # in the name of every cache entry, which tells it
 def atomic(path: Path, durable: bool = False, like: Path | None = None) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` on success, so readers never see half a file.
 
-    `durable` also survives a power cut, at the cost of waiting for the disk. The file keeps the mode of
-    the one that it replaces, or takes that of `like`, and at no moment is it open to more people than either.
+    With `durable`, the data reach the disk before the replacement, so that they survive a power cut.
+    The file gets only the permissions that the old `path` and the file `like` share, where those exist.
+    Even while it is being written, it is open to nobody else.
     """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    modes = [stat.S_IMODE(model.stat().st_mode) for model in (path, like) if model and model.exists()]
+    modes = [stat.S_IMODE(other.stat().st_mode) for other in (path, like) if other and other.exists()]
     mode = functools.reduce(operator.and_, modes) if modes else 0o666
     temporary = path.with_name(f".{digest(path.name)[:8]}{uuid.uuid4().hex}.part")
     try:
@@ -34,7 +35,7 @@ def atomic(path: Path, durable: bool = False, like: Path | None = None) -> Itera
             with temporary.open("r+b") as file:
                 os.fsync(file.fileno())
         if modes:
-            temporary.chmod(mode)  # exactly, whatever the umask took away
+            temporary.chmod(mode)  # the umask may have removed some of these permissions
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -1,4 +1,8 @@
-"""Float tensors in fewer bytes, where that loses nothing. Shipped backgrounds are rounded so that it does."""
+"""Lossless storage of float32 tensors in 8 or 16 bits a value.
+
+A tensor is packed only if it unpacks to exactly the same values. Shipped backgrounds are `rounded` first,
+so that theirs do.
+"""
 
 import torch
 from torch import Tensor
@@ -12,7 +16,7 @@ def packable(tensor: Tensor) -> bool:
 
 
 def _as_bytes(tensor: Tensor) -> tuple[Tensor, Tensor]:
-    """Codes in int8 and a scale for each row. The scales have so few bits that their products are exact."""
+    """Codes (..., D) in int8, and scales (..., 1) in bfloat16, so that code × scale is exact in float32."""
     scales = (tensor.abs().amax(-1, keepdim=True) / 127).bfloat16()
     return (tensor / scales.float()).nan_to_num().round().to(torch.int8), scales
 
@@ -26,11 +30,13 @@ def rounded(tensor: Tensor, bits: int) -> Tensor:
 
 
 def _fits(tensor: Tensor, bits: int) -> bool:
-    first_row = tensor.reshape(-1, tensor.shape[-1])[:1]  # it settles nearly every case
+    """Whether the tensor is unchanged by rounding to this many bits."""
+    first_row = tensor.reshape(-1, tensor.shape[-1])[:1]  # most tensors fail here, which spares the rest
     return all(torch.equal(rounded(part, bits), part) for part in (first_row, tensor))
 
 
 def pack(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors, each in the smallest form that is exact. A suffix on the name tells `unpack` the form."""
     packed = {}
     for name, tensor in tensors.items():
         if packable(tensor) and _fits(tensor, 8):

@@ -33,8 +33,9 @@ class _Module(NamedTuple):
 def code_digest(*classes_or_functions: Any) -> str:
     """A digest of spkrec's source, its libraries' versions, and all other code behind the arguments.
 
-    That is their modules, those of their base classes, and whatever these import. Code with no source
-    file, such as a class typed at a prompt, gets a digest that nothing else ever has.
+    The other code is the arguments' modules, their base classes' modules, and whatever those import.
+    Code with no source file, such as a class typed at a prompt, gets a random digest, so it never matches
+    the cache of another process.
     """
     parts = {part for code in classes_or_functions for part in _parts(code)}
     return digest(_own_code(), sorted(set(map(_outside_code, parts)) - {""}))
@@ -71,8 +72,10 @@ def _outside_code(code: Any) -> str:
     if package in ("spkrec", *LIBRARIES):
         return ""
     module = _find(name)
-    if _is_standard(package):  # classes made by `exec` or `type` also claim to be from there
-        return "" if getattr(sys.modules.get(name), code.__name__, None) is code else uuid.uuid4().hex
+    if _is_standard(package):
+        # A class made by `exec` or `type` also names a standard module, but is not found in it.
+        is_defined_there = getattr(sys.modules.get(name), code.__name__, None) is code
+        return "" if is_defined_there else uuid.uuid4().hex
     if not (module and module.file and module.file.is_file()) or _made_at_run_time(code):
         return uuid.uuid4().hex
     return digest(code.__qualname__, _imported_code(name))
@@ -80,7 +83,7 @@ def _outside_code(code: Any) -> str:
 
 def _made_at_run_time(code: Any) -> bool:
     """Whether the module's source fails to say what `code` does, as for a closure or a text given to exec."""
-    if "<" in code.__qualname__:
+    if "<" in code.__qualname__:  # <lambda> or <locals>
         return True
     members = vars(code).items() if isinstance(code, type) else [("", code)]
     written = [member for name, member in members if not name.startswith("__")]  # dataclasses generate some
@@ -88,7 +91,7 @@ def _made_at_run_time(code: Any) -> bool:
 
 
 def _imported_code(start: str) -> dict[str, str]:
-    """A digest for each module that `start` leads to, and for each installed package among them."""
+    """Digests of module `start`, of all that it imports in turn, and of the installed packages among them."""
     home = start.partition(".")[0]
     digests, seen, waiting = {}, set(), [start]
     while waiting:
@@ -99,8 +102,9 @@ def _imported_code(start: str) -> dict[str, str]:
         seen.add(name)
         if installed := _installed(package):
             digests[f"installed {package}"] = installed.digest
-            if installed.files > MAX_OWN_FILES or not (installed.by_path or package == home):
-                continue
+            may_be_the_users = installed.by_path or package == home
+            if installed.files > MAX_OWN_FILES or not may_be_the_users:
+                continue  # a library, whose imports are not followed
         waiting.append(name.rpartition(".")[0] or name)  # importing a module runs its package
         module = _find(name)
         if module and module.file and module.file.is_file():
@@ -116,12 +120,13 @@ def _imports(file: Path, package: str) -> Iterator[str]:
     """The full name of everything that a file of `package` may import, anywhere in it."""
 
     def absolute(name: str, level: int) -> str:
+        """`level` is the number of leading dots: 1 is `package`, and 2 its parent."""
         parents = package.split(".")[: package.count(".") + 2 - level] if level else []
         return ".".join(filter(None, [*parents, name]))
 
     try:
         tree = ast.parse(file.read_bytes())
-    except SyntaxError:  # it cannot be imported, so neither can anything through it
+    except SyntaxError:  # such a file cannot be imported, so its imports never run
         return
     for node in ast.walk(tree):
         match node:
@@ -158,7 +163,7 @@ def _find(name: str) -> _Module | None:
 
 
 def _is_standard(package: str) -> bool:
-    """Whether it is Python's own, and not a user's module of the same name."""
+    """Whether `package` is in the standard library, and not a user's module of the same name."""
     if package not in sys.stdlib_module_names:
         return False
     module = _find(package)
@@ -173,7 +178,7 @@ class _Installed(NamedTuple):
 
 @functools.cache
 def _installed(package: str) -> _Installed | None:
-    """None for a package that no installer put where it lies, such as an editable one."""
+    """How a top-level package was installed. None for code that no installer copied, as when editable."""
     module = _find(package)
     if module is None:
         return None

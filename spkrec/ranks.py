@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Ranks:
-    """This process's place in torch's default group. By default it is alone, whatever group there may be."""
+    """This process's place in torch's default group. `Ranks()` works alone, even if there is a group."""
 
     rank: int = 0
     count: int = 1
@@ -25,7 +25,7 @@ class Ranks:
         return items[self.rank :: self.count]
 
     def gather(self, value: Value) -> list[Value]:
-        """Every rank's value, once all have got here."""
+        """Every rank's value. It waits until all ranks have called it."""
         values: list[Any] = [value] * self.count
         if self.count > 1:
             distributed.all_gather_object(values, value)
@@ -39,6 +39,8 @@ class Ranks:
         return values[0]
 
     def sum(self, tensor: Tensor) -> Tensor:
+        """The sum of the tensor over all ranks. The argument may be overwritten."""
         if self.count > 1:
-            distributed.all_reduce(tensor := tensor.contiguous())
+            tensor = tensor.contiguous()
+            distributed.all_reduce(tensor)
         return tensor

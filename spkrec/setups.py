@@ -32,19 +32,22 @@ def system_spec(config: dict[str, Any]) -> dict[str, Any]:
         "channel": config["channel"],
         "augment": config["augment"],
         "remove_offset": config["remove_offset"],
-        # Models read the rates of their gates from there, by interpolation.
+        # The `*_gate` rates belong to the model, whose config copies them with ${decision.…}.
         "decision": {key: value for key, value in config["decision"].items() if not key.endswith("_gate")},
     }
 
 
 def _step_spec(step: dict[str, Any]) -> dict[str, Any]:
-    """A network and its loss are made only when the step has seen its data."""
-    later = [key for key in ("network", "loss") if isinstance(step.get(key), dict)]
-    return step | {key: {**step[key], "_partial_": True} if step[key] else None for key in later}
+    """Mark a step's network and loss as partial, since their sizes are known only from the data."""
+    spec = dict(step)
+    for key in ("network", "loss"):
+        if isinstance(step.get(key), dict):  # it is empty if the group was not chosen
+            spec[key] = {**step[key], "_partial_": True} if step[key] else None
+    return spec
 
 
 def experiment_config(name: str) -> dict[str, Any]:
-    """A shipped experiment's settings, composed as Hydra would, for those who do not import Hydra."""
+    """A shipped experiment's settings, composed as Hydra would, but without importing Hydra."""
     from omegaconf import OmegaConf  # commands that only load a model file never need it
 
     names = sorted(path.stem for path in EXPERIMENTS.glob("*.yaml"))
@@ -53,7 +56,7 @@ def experiment_config(name: str) -> dict[str, Any]:
     choices: dict[str, str] = {}
 
     def read(path: Path) -> Any:
-        """A file over those that it extends. The options that it picks go into `choices`."""
+        """A config merged over the files in its `defaults`. Its `group: option` lines go into `choices`."""
         node: Any = OmegaConf.load(path)
         bases = []
         for item in node.pop("defaults", []):

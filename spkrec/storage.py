@@ -23,7 +23,10 @@ FORMAT = 2
 def write_model(
     path: Path, description: dict[str, Any], tensors: dict[str, Tensor], like: Path | None = None
 ) -> None:
-    """Replace `path` in one step, so that a kill leaves the old file whole. A new one gets `like`'s mode."""
+    """Replace `path` in one step, so that a kill leaves the old file whole.
+
+    The file is open to no more people than the file `like`.
+    """
     tensors = {
         name: t.detach().cpu().clone(memory_format=torch.contiguous_format)
         for name, t in pack(tensors).items()
@@ -39,7 +42,8 @@ def write_model(
 
 def require(path: Path) -> None:
     if not path.is_file():
-        raise InputError(f"{path}: {'it is a folder, not a' if path.is_dir() else 'no such'} model file")
+        problem = "it is a folder, not a model file" if path.is_dir() else "no such model file"
+        raise InputError(f"{path}: {problem}")
 
 
 def read_model(path: Path) -> tuple[int, dict[str, Any], dict[str, Tensor]]:
@@ -66,10 +70,10 @@ def read_model(path: Path) -> tuple[int, dict[str, Any], dict[str, Tensor]]:
 
 @contextmanager
 def lock(path: Path) -> Iterator[None]:
-    """Hold this from reading a model file to writing it, so that two changes at once both count."""
+    """Hold this from reading a model file to writing it, so that neither of two changes at once is lost."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
-        for left in leftovers(path):  # of a save that was killed; they may hold speakers since removed
-            left.unlink()
+        for leftover in leftovers(path):  # from a save that was killed; it may hold speakers since removed
+            leftover.unlink()
         yield

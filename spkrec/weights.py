@@ -51,7 +51,7 @@ class Weights:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             torch.hub.download_url_to_file(self.url, str(path), hash_prefix=self.sha256)
-        except (OSError, HTTPException, RuntimeError) as error:  # the last is a wrong digest
+        except (OSError, HTTPException, RuntimeError) as error:  # RuntimeError means a wrong digest
             raise InputError(
                 f"cannot download {self.file} ({error}); get it from {self.url} and save it as {path}, "
                 "or set SPKREC_MODELS to a folder that holds it"

@@ -42,7 +42,7 @@ def cache(clear: bool, cache_dir: Path | None) -> int:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Entries, their locks, and what killed jobs left beside them."""
+    """The cache's entries and their locks, and the temporary files that killed jobs left beside them."""
     marked = [path for suffix in ("safetensors", "lock") for path in folder.glob(f"*/*{CACHE_MARK}.{suffix}")]
     kinds = {path.parent for path in marked}
     unfinished = [path for kind in kinds for path in kind.iterdir() if UNFINISHED_ENTRY.fullmatch(path.name)]
@@ -69,12 +69,12 @@ def _files(path: Path) -> list[Path]:
 
 
 def _delete(paths: list[Path]) -> None:
-    for path in sorted(paths):  # unfinished corpora come first, which frees their names
+    for path in sorted(paths):  # ".NAME.part" sorts first, so it is gone before the rename below
         if not path.is_dir():
             path.unlink(missing_ok=True)
         elif path.suffix == ".part":
             shutil.rmtree(path)
-        else:  # renamed, so that an interrupted clearing leaves no part of a corpus that passes for all of it
+        else:  # renamed first, so that an interruption cannot leave half a corpus under its real name
             shutil.rmtree(path.rename(path.with_name(f".{path.name}.part")))
     for kind in {path.parent for path in paths}:
         if not kind.is_symlink() and not any(kind.iterdir()):

@@ -42,9 +42,11 @@ def compare(
     check_options(p_target, trials, trial_columns, out)
     contenders, notes = find_contenders(systems, calibrated)
     _rename(contenders, names)
-    p_target = p_target or next((one.p_target for one in contenders if one.p_target), 0.01)
+    if p_target is None:  # that of the first run, if any system is a run
+        p_target = next((contender.p_target for contender in contenders if contender.p_target), 0.01)
 
     def read(path: Path) -> pl.DataFrame:
+        """--columns describes only the score files on the command line, and not a run's own."""
         return read_scores(path, trials, columns if path in systems else None, trial_columns)
 
     score(contenders, read, p_target)
@@ -60,7 +62,7 @@ def compare(
         "synthetic": synthetic,
         "notes": notes,
     }
-    # Among several systems, the gaps in every metric would fill pages.
+    # Among several systems, the differences in every metric would fill pages.
     tabled = shown if metrics or len(contenders) == 2 else shown[:1]
     gaps = [row for row in results["differences"] if row["metric"] in tabled]
     if out is not None:
@@ -88,6 +90,7 @@ def _rename(contenders: Sequence[Contender], names: Sequence[str]) -> None:
 
 
 def _shown(contenders: Sequence[Contender], asked: Sequence[str]) -> list[str]:
+    """The metrics to show: those asked for, or else the usual ones."""
     available = dict.fromkeys(name for contender in contenders for name in contender.estimates)
     if unknown := [name for name in asked if name not in available]:
         raise InputError(f"--metric {unknown[0]}: no system has it; there are {', '.join(available)}")
@@ -95,11 +98,12 @@ def _shown(contenders: Sequence[Contender], asked: Sequence[str]) -> list[str]:
 
 
 def _notes(contenders: Sequence[Contender], shown: Sequence[str], p_target: float) -> list[str]:
-    notes = ["In brackets: 95 % intervals over speakers."]
-    if any(len(contender.files) > 1 for contender in contenders):
-        notes = ["Means over seeds. In brackets: 95 % intervals over speakers and seeds."]
     if any(contender.estimates["eer"].draws is None for contender in contenders):
         notes = ["The trials name fewer than two speakers, so no interval covers speakers."]
+    elif any(len(contender.files) > 1 for contender in contenders):
+        notes = ["Means over seeds. In brackets: 95 % intervals over speakers and seeds."]
+    else:
+        notes = ["In brackets: 95 % intervals over speakers."]
     if any(name.endswith("dcf") for name in shown):
         notes.append(f"Detection costs are for a target prior of {p_target:g}.")
     return notes
@@ -139,5 +143,5 @@ def _save_figures(
         parameters = [key for key in find_parameters(jobs) if key != SEED]
         rows = [row for row in group_rows(jobs, parameters) if row.finished]
         for row, contender in zip(rows, contenders, strict=True):
-            row.estimates.update(contender.estimates)  # which follow --trials and --p-target
+            row.estimates.update(contender.estimates)  # these respect --trials and --p-target
         save_for_paper(lambda: sweep_figure(rows, parameters, metric, paper=True), out / "sweep", synthetic)

@@ -21,10 +21,10 @@ from spkrec.diagnosis.installation import describe_installation
 from spkrec.kernels import verdicts
 from spkrec.training.hardware import Hardware
 
-Finding = dict[str, Any]
+Finding = dict[str, Any]  # a check's results as --json prints them, or {"failure": cause}
 
 TOTAL_SECONDS, CHILD_SECONDS = 280, 60
-WINNING_SHARE = 0.9  # of the torch form's time; a smaller gain may be noise
+WINNING_SHARE = 0.9  # a kernel must take less than this share of the torch form's time; the rest is noise
 MAX_DIFFERENCE = 0.02  # between two devices' scores, on average, as a share of the scores' spread
 CORPUS = "data.speakers=6 data.background_speakers=8 data.takes=4 data.seconds=1"
 SETUPS = (  # together they call every kernel
@@ -44,11 +44,10 @@ def doctor(as_json: bool) -> int:
             print(f"{name.replace('_', ' ')}: {_in_words(value)}", flush=True)
     has_card = device.type == "cuda" or verdicts.interpreted()
     card = examine(device, KERNELS.values(), SETUPS) if has_card else None
-    print(
-        json.dumps({"installation": installation, "card": card}, indent=2)
-        if as_json
-        else _card_in_words(card)
-    )
+    if as_json:
+        print(json.dumps({"installation": installation, "card": card}, indent=2))
+    else:
+        print(_card_in_words(card))
     findings = [*card["kernels"].values(), *card["runs"].values()] if card else []
     return int(any("failure" in found for found in findings))
 
@@ -58,10 +57,10 @@ def examine(device: torch.device, candidates: Iterable[Kernel], setups: Sequence
     deadline, conditions = time.monotonic() + TOTAL_SECONDS, verdicts.conditions(device)
 
     def attempt(function: Any, *arguments: Any, reserve: float = 0) -> Finding:
+        """Run a check in a child, leaving `reserve` seconds before the deadline for later checks."""
+        seconds = min(CHILD_SECONDS, deadline - reserve - time.monotonic())
         try:
-            return in_child(
-                function, *arguments, seconds=min(CHILD_SECONDS, deadline - reserve - time.monotonic())
-            )
+            return in_child(function, *arguments, seconds=seconds)
         except Failure as failure:
             return {"failure": str(failure)}
 
@@ -107,6 +106,7 @@ def whole_runs(setups: Sequence[str], accelerator: str, backend: kernels.Backend
 
 
 def _against(run: Finding, reference: Finding) -> Finding:
+    """How far a result of `whole_runs` is from the CPU's `reference`, or a failure if that is too far."""
     if "failure" in reference:
         return {"failure": f"on the CPU: {reference['failure']}"}
     if "failure" in run:

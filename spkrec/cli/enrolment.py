@@ -17,7 +17,7 @@ from spkrec.recognizer.inputs import TakesByName
 from spkrec.scoring import Decision
 from spkrec.scoring.decision import TAIL_SPEAKERS
 
-FEW_SPEAKERS = 20  # below this, a pooled background costs many genuine takes
+FEW_SPEAKERS = 20  # with fewer, a pooled background rejects many genuine takes
 
 
 def enroll(
@@ -40,11 +40,16 @@ def enroll(
         raise InputError("several paths need --speaker; else give one manifest or one folder of speakers")
     if false_accept is not None:
         Decision(false_accept=false_accept)  # refuses an impossible rate before any work
-    source: Path | TakesByName = paths[0] if speaker is None else {(speaker, phrase): _takes(paths)}
-    phrases = any(row.phrase for row in read_recordings(paths[0])) if speaker is None else phrase
+    source: Path | TakesByName
+    if speaker is None:
+        source = paths[0]
+        has_phrases = any(row.phrase for row in read_recordings(source))
+    else:
+        source = {(speaker, phrase): _takes(paths)}
+        has_phrases = bool(phrase)
     with storage.lock(model_file):
         if not model_file.exists():
-            default = "password" if phrases else "speaker"
+            default = "password" if has_phrases else "speaker"
             recognizer = Recognizer.from_run(run) if run else Recognizer(experiment or default, pooled=pooled)
         else:
             recognizer = Recognizer.load(model_file)
@@ -72,8 +77,8 @@ def _is_as_asked(recognizer: Recognizer, experiment: str | None, run: Path | Non
 
 
 def _has_setup(system: System, wanted: System) -> bool:
-    """Whether it is built like `wanted`, thresholds aside, and on its background if that has one."""
-    wanted.remove_offset = system.remove_offset  # format 1 files keep the offset
+    """Whether `system` is built like `wanted`, thresholds aside, and has the tensors that it learnt."""
+    wanted.remove_offset = system.remove_offset  # format 1 files have it off, which is no mismatch
     return same_setup(system, wanted) and all(
         tensor_digest(own.learnt()) == tensor_digest(other.learnt())
         for own, other in zip(system.parts(), wanted.parts(), strict=True)
@@ -149,7 +154,8 @@ def verdict(match: Match, as_json: bool) -> int:
 
 def info(model_file: Path, as_json: bool) -> int:
     recognizer = Recognizer.load(model_file)
-    gallery, system, parts = recognizer.gallery, recognizer.system, Counter[str]()
+    gallery, system = recognizer.gallery, recognizer.system
+    parts = Counter[str]()  # bytes by name
     for name, tensor in system.state_dict().items():
         parts["decision" if name.startswith("decision.") else name.removeprefix("model.")] += tensor.nbytes
     if gallery.takes:
@@ -157,10 +163,16 @@ def info(model_file: Path, as_json: bool) -> int:
     if as_json:
         limit = system.decision.threshold()
         threshold = None if limit is None else system.decision.report(limit)
-        facts = {"setup": system.spec(), "entries": gallery.entries, "threshold": threshold}
-        facts["false_accept"] = system.decision.false_accept if system.decision.checked else None
-        sizes = {"bytes": parts, "file_bytes": model_file.stat().st_size, "synthetic": gallery.synthetic}
-        print(json.dumps(facts | sizes, indent=2))
+        facts = {
+            "setup": system.spec(),
+            "entries": gallery.entries,
+            "threshold": threshold,
+            "false_accept": system.decision.false_accept if system.decision.checked else None,
+            "bytes": parts,
+            "file_bytes": model_file.stat().st_size,
+            "synthetic": gallery.synthetic,
+        }
+        print(json.dumps(facts, indent=2))
         return 0
     _print_state(model_file, recognizer)
     print("front ends:", ", ".join(f"{name} {type(end).__name__}" for name, end in system.front_ends.items()))

@@ -56,18 +56,18 @@ def evaluate(
     metrics["p_target"] = p_target
     metrics["synthetic"] = "corpus" in table and (table["corpus"] == "synthetic").any()
     groups = {name: breakdown(table, name, calibrated, p_target) for name in map(heading, by)}
-    culprits = worst_tables(scored, worst) if worst else {}
-    if worst and not culprits:
+    worst_by_name = worst_tables(scored, worst) if worst else {}
+    if worst and not worst_by_name:
         raise InputError(f"{scores}: names no speakers or recordings, so --worst has nothing to list")
     if groups:
         metrics["by"] = groups
-    for name, rows in culprits.items():  # JSON has no infinity
+    for name, rows in worst_by_name.items():  # Polars writes -inf as null, since JSON has no infinity
         metrics[name] = json.loads(rows.write_json())
     if out is not None:
         with writing_to(out):
             write_json(out / "metrics.json", metrics)
             _save_figures(scored, metrics["synthetic"], out)
-            for name, rows in culprits.items():
+            for name, rows in worst_by_name.items():
                 write_table(rows, out / f"{name}.csv")
             if groups:
                 sheets = [breakdown_sheet(name, found) for name, found in groups.items()]
@@ -76,9 +76,12 @@ def evaluate(
         print(json.dumps(metrics, indent=2))
     else:
         Table(METRIC_HEADER, metric_rows(metrics), [SYNTHETIC_NOTE] if metrics["synthetic"] else []).print()
-        for more in (*map(breakdown_table, groups, groups.values()), *map(worst_table, culprits.values())):
+        for column, found in groups.items():
             print()
-            more.print()
+            breakdown_table(column, found).print()
+        for rows in worst_by_name.values():
+            print()
+            worst_table(rows).print()
     if results.sign_looks_reversed(table, metrics):
         print(REVERSED_NOTE, file=sys.stderr)
     return 0
@@ -94,6 +97,7 @@ def report(sweep: Path) -> int:
 def check_options(
     p_target: float | None, key: Path | None, key_columns: str | None, out: Path | None
 ) -> None:
+    """Refuse bad values of the options that `evaluate` and `compare` share."""
     if p_target is not None and not 0 < p_target < 1:
         raise InputError(f"--p-target must lie between 0 and 1, such as 0.05, not {p_target:g}")
     if key_columns and key is None:
@@ -104,6 +108,7 @@ def check_options(
 
 @contextmanager
 def writing_to(out: Path) -> Iterator[None]:
+    """Turn a failure to write in the folder `out` into an InputError."""
     try:
         yield
     except OSError as error:

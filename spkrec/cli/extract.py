@@ -33,7 +33,7 @@ def extract(model_file: Path, path: Path, out: Path, frames: bool, device: str |
 
 
 def _recordings(path: Path) -> list[Recording]:
-    """Of a corpus, as a run names them; or one file, or a folder of files with no speakers' folders."""
+    """The recordings of a single file, of a folder of files, or of a corpus, keyed as in a run."""
     if path.is_file() and path.suffix.lower() in SUFFIXES:
         return [Recording(path, str(path))]
     flat = path.is_dir() and not (path / "wav.scp").exists() and not any(p.is_dir() for p in path.iterdir())
@@ -43,7 +43,7 @@ def _recordings(path: Path) -> list[Recording]:
 
 
 def _write_npz(path: Path, arrays: Arrays) -> None:
-    """`numpy.savez` would need all the arrays at once."""
+    """Write the arrays one at a time. `numpy.savez` would need them all in memory."""
     with zipfile.ZipFile(path, "w") as archive:
         for key, values in arrays:
             with archive.open(f"{key}.npy", "w", force_zip64=True) as file:

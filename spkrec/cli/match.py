@@ -10,5 +10,6 @@ def match(
 ) -> int:
     recognizer = Recognizer(shipped.load(experiment), device)
     if false_accept is not None:
-        recognizer.system.decision.false_accept = Decision(false_accept=false_accept).false_accept
+        Decision(false_accept=false_accept)  # refuses an impossible rate
+        recognizer.system.decision.false_accept = false_accept
     return verdict(recognizer.match(first, second), as_json)

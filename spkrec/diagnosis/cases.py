@@ -1,6 +1,7 @@
 """Arguments on which each Triton kernel must equal its torch form, for `spkrec doctor` and the tests.
 
-They have odd sizes, unequal lengths and NaN padding. Recordings come in threes: `copies` counts the threes.
+Each public function makes the arguments of the kernel of its name, with odd sizes, unequal lengths and NaN
+padding. `width` is the number of frames, and `copies` repeats a small batch to make a large one.
 """
 
 import importlib
@@ -39,6 +40,10 @@ def _mixtures(shape: tuple[int, ...], dim: int, full: bool = False) -> tuple[Ten
 
 
 def _recordings(width: int, dim: int, copies: int) -> tuple[Tensor, Tensor]:
+    """Frames (3 × copies, width, dim) and lengths: whole, empty and half.
+
+    The values lie around 100, so that a kernel that does not centre them loses precision.
+    """
     lengths = torch.tensor([width, 0, (width + 1) // 2]).repeat(copies)
     return _spoil_padding(torch.randn(3 * copies, width, dim) + 100, lengths), lengths
 
@@ -105,7 +110,7 @@ def chebyshev_roots(count: int, degree: int) -> Arguments:
 
 
 def _signals(size: int, hop: int, frames: int, copies: int) -> Arguments:
-    """Four for each copy: noise, a tone, silence, and a recording shorter than a frame."""
+    """Framing arguments with four signals a copy: noise, a tone, silence, and one shorter than a frame."""
     samples = size + hop * frames - 1
     waveforms, lengths = torch.randn(4, samples), torch.tensor([samples, samples - hop, size, size - 1])
     waveforms[1], waveforms[2] = torch.arange(samples).sin() + 0.01 * waveforms[1], 0
@@ -129,26 +134,20 @@ def train_epoch(
     parameters, first, second = torch.randn(3, count, size)
     state = torch.stack([0.3 * parameters, 0.01 * first, 1e-4 * (1 + second.square())])
     table, classes = torch.randn(500, widths[0]), torch.randint(count * widths[-1], (500,))
-    return (
-        state,
-        3,
-        widths,
-        table,
-        classes,
-        torch.randint(500, (count, examples)),
-        batch_size,
-        0.01,
-        squared_error,
-    )
+    rows = torch.randint(500, (count, examples))
+    steps_taken, learning_rate = 3, 0.01
+    return state, steps_taken, widths, table, classes, rows, batch_size, learning_rate, squared_error
 
 
 @dataclass(frozen=True)
 class Kernel:
-    primitive: Callable[..., Any]
-    make: Callable[..., Arguments]
+    """A Triton kernel, and the cases that it is checked on."""
+
+    primitive: Callable[..., Any]  # the function of `spkrec.functional` that dispatches to the kernel
+    make: Callable[..., Arguments]  # from a case's sizes to the primitive's arguments
     tolerance: float
-    awkward: list[Arguments]  # what `make` takes, for small cases
-    typical: Arguments  # and for about a shard's work, which is timed
+    awkward: list[Arguments]  # the sizes of small cases
+    typical: Arguments  # the sizes of about a shard's work, which is timed
 
     @property
     def name(self) -> str:
@@ -163,7 +162,7 @@ class Kernel:
         return self.make(*sizes)
 
 
-FLOAT32, FLOAT64 = 1e-4, 1e-8
+FLOAT32, FLOAT64 = 1e-4, 1e-8  # tolerances, by the precision that a kernel computes in
 _KERNELS = [
     Kernel(
         likelihood.log_likelihoods,

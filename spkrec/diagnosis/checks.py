@@ -39,7 +39,7 @@ def compare(kernel: Kernel, sizes: Arguments, device: torch.device, scaled: bool
 
 def _median_seconds(call: Callable[[], Any], device: torch.device) -> float:
     times = []
-    for _ in range(REPEATS):  # the median passes over the first, which warms up
+    for _ in range(REPEATS):  # the first call warms up, and the median ignores it
         started = time.perf_counter()
         call()
         if device.type == "cuda":
@@ -49,7 +49,7 @@ def _median_seconds(call: Callable[[], Any], device: torch.device) -> float:
 
 
 def try_kernel(kernel: Kernel, device: torch.device) -> dict[str, float]:
-    """Raise if it is wrong on any case. Otherwise, the seconds that each form takes on the typical one."""
+    """Raise if the kernel is wrong on any case. Return each form's seconds on the typical case."""
     for sizes in kernel.awkward:
         compare(kernel, sizes, device)
     compare(kernel, kernel.typical, device, scaled=True)

@@ -1,4 +1,4 @@
-"""Calling a function in a child process, so that its crash or hang costs nothing else."""
+"""Calling a function in a child process, so that a crash or a hang does not end the caller."""
 
 import multiprocessing
 import sys
@@ -39,6 +39,7 @@ def in_child(function: Callable[..., Any], *arguments: Any, seconds: float) -> A
 
 
 def _answer(writer: Connection, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    """In the child: send the function's result, or a Failure."""
     try:
         writer.send(function(*arguments))
     except Failure as failure:

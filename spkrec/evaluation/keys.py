@@ -1,4 +1,4 @@
-"""Giving each trial of a key its score."""
+"""Giving each trial of a key its score. A key is a trial list that says which trials are targets."""
 
 from pathlib import Path
 
@@ -14,9 +14,10 @@ TRIAL = ("speaker", "phrase", "path", "recording")  # the columns that tell one 
 def keyed(
     scores: pl.DataFrame, path: Path, trials: pl.DataFrame, key: Path, lines: bool = True
 ) -> pl.DataFrame:
-    """Exactly the trials of the key, in its order. Names are matched as a run matches them.
+    """The key's `trials`, in its order, each with its row of `scores`. Names match as they do in a run.
 
-    `lines` says that the key's row numbers are lines of its file.
+    `path` and `key` are the files of the two tables, for messages. Those cite a line of the key unless
+    `lines` is false.
     """
     for table, file in ((scores, path), (trials, key)):
         if "path" not in table or ("speaker" in scores and "speaker" not in table):
@@ -59,7 +60,10 @@ def keyed(
 
 
 def respelt(listed: pl.Series, scored: pl.Series, path: Path, key: Path) -> pl.Series:
-    """The key's names as the scores spell them. One that they lack stays as it is."""
+    """The `listed` names, spelt as in `scored`. A name that has no match there stays as it is.
+
+    `path` is the file of `scored`, and `key` that of `listed`, for messages.
+    """
     asked, known = (names.unique().drop_nulls().to_list() for names in (listed, scored))
     if set(asked) <= set(known):
         return listed
@@ -72,11 +76,12 @@ def respelt(listed: pl.Series, scored: pl.Series, path: Path, key: Path) -> pl.S
         except InputError as error:
             raise InputError(f"{key}: {error} in {path}") from None
         spellings[name] = name if place is None else known[place]
-        side = split_key(name)[2]
+        _, _, side = split_key(name)
         if side and sides.setdefault(spellings[name], side) != side:
             raise InputError(f"{path}: needs a `side` column, since {key} has two sides of {spellings[name]}")
     return listed.cast(pl.String).replace(spellings).cast(pl.Categorical)
 
 
 def first_trial(table: pl.DataFrame) -> str:
+    """The names in the table's first row, for a message."""
     return "`" + " ".join(str(table[name][0]) for name in ("speaker", "path") if name in table) + "`"

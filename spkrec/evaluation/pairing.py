@@ -14,7 +14,10 @@ SAME_LIST = "to compare them on the trials that they share, list those in --tria
 
 
 def on_trials_of(reference: pl.DataFrame, source: Path, table: pl.DataFrame, path: Path) -> pl.DataFrame:
-    """The scores and decisions of `table`, with the rows and names of `reference`. The lists must match."""
+    """The scores and decisions of `table`, with the rows and names of `reference`.
+
+    The two must list the same trials. `source` and `path` are their files, for messages.
+    """
     if len(table) != len(reference):
         raise InputError(f"{path} has {len(table):,} trials and {source} has {len(reference):,}; {SAME_LIST}")
     if "path" in table or "path" in reference:
@@ -40,5 +43,5 @@ def _has_phrases(trials: pl.DataFrame) -> bool:
 
 
 def _as_listed(trials: pl.DataFrame) -> pl.DataFrame:
-    """With VoxCeleb's enrolment files back in place of the people who speak in them."""
+    """The trials with their own names: for VoxCeleb, `speaker` is the enrolment file again."""
     return trials.with_columns(speaker="enrolment") if "enrolment" in trials else trials

@@ -48,10 +48,12 @@ def read_detailed_scores(
 
 
 def _with_details(trials: pl.DataFrame, path: Path, details: pl.DataFrame, source: Path) -> pl.DataFrame:
+    """The trials, with the columns of each test's row in `details`. `path` and `source` are their files."""
     if "path" not in trials:
         raise InputError(f"{path}: names no test recordings, so {source} cannot describe them")
     details = details.unique(maintain_order=True)
-    if (twice := details["path"].filter(details["path"].is_duplicated())).len():
+    twice = details["path"].filter(details["path"].is_duplicated())
+    if len(twice):
         raise InputError(f"{source}: describes {twice[0]} in two ways")
     tests = respelt(trials["path"], details["path"], source, path).to_frame()
     if not tests["path"].is_in(details["path"].implode()).any():

@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from spkrec import metrics
-from spkrec.evaluation.measures import Detection, Trials
+from spkrec.evaluation.measures import Detection, TrialSet
 from spkrec.evaluation.scored import DERIVED_KINDS, NONTARGET_KINDS, PART_SUFFIX, PHRASE_KINDS, ScoredTrials
 from spkrec.metrics import Estimate, Measure
 
 Measures = dict[str, Measure | None]  # None where there are no trials for one
 
-GATE_PREFIX = "passed_"
-REVERSED_EER = 0.6
+GATE_PREFIX = "passed_"  # of the columns that say which trials passed a gate
+REVERSED_EER = 0.6  # from here up, the scores' sign is probably wrong
 IDENTIFICATION = ("accuracy", *(f"open_set_{name}" for name in metrics.OpenSetRates._fields))
 ALWAYS_WITH_INTERVAL = ("accuracy", "eer")  # their keys exist even where the interval is None
 
@@ -30,10 +30,10 @@ def evaluate(trials: pl.DataFrame, calibrated: bool = False, p_target: float = 0
 
 def measure(scored: ScoredTrials, calibrated: bool = False, p_target: float = 0.01) -> Measures:
     """The figures of `evaluate`, with the draws from which intervals and comparisons follow."""
-    kinds = {kind: Trials(scored.of_kind(kind), scored.bootstrap) for kind in ("target", *NONTARGET_KINDS)}
-    nontargets = kinds["impostor"]
+    kinds = {kind: TrialSet(scored.of_kind(kind), scored.bootstrap) for kind in ("target", *NONTARGET_KINDS)}
+    nontargets = kinds["impostor"]  # usually all of them, and then their draws are computed only once
     if not np.array_equal(nontargets.mask, scored.nontarget):
-        nontargets = Trials(scored.nontarget, scored.bootstrap)
+        nontargets = TrialSet(scored.nontarget, scored.bootstrap)
     return {
         **_identification(scored),
         **_verification(Detection(scored.score, kinds["target"], nontargets), calibrated, p_target),
@@ -61,7 +61,8 @@ def sign_looks_reversed(trials: pl.DataFrame, results: dict[str, Any]) -> bool:
     """Whether targets score lower than non-targets by far more than chance allows, as distances do."""
     if results["eer_interpolated"] < REVERSED_EER:
         return False
-    scored = ScoredTrials(trials)  # invalid targets rank last too, whatever the sign
+    # Invalid targets rank last whatever the sign, so look again at the valid scores alone.
+    scored = ScoredTrials(trials)
     classes = [scored.score[kind & (scored.score > -np.inf)] for kind in (scored.target, scored.nontarget)]
     return all(map(len, classes)) and metrics.eer_interpolated(*classes) >= REVERSED_EER
 
@@ -71,9 +72,9 @@ def _identification(scored: ScoredTrials) -> Measures:
     if scored.grid is None or scored.bootstrap is None:
         return measures
     grid, answers = scored.grid.trials, scored.grid.identification
-    # A recording counts for the person who speaks in it, whoever it is taken for.
+    # The draws weight a recording by the person who speaks in it, whoever it is taken for.
     bootstrap = scored.bootstrap.of_speakers_in(grid[np.arange(len(grid)), answers.truth])
-    known, unknown = Trials(answers.known, bootstrap), Trials(~answers.known, bootstrap)
+    known, unknown = TrialSet(answers.known, bootstrap), TrialSet(~answers.known, bootstrap)
     measures["accuracy"] = known.share(answers.correct)
     if "identified" in scored.table:
         named = answers.named(scored.flags("identified")[grid])
@@ -95,20 +96,25 @@ def _verification(detection: Detection, calibrated: bool, p_target: float) -> Me
     }
 
 
-def _by_kind(scored: ScoredTrials, kinds: dict[str, Trials]) -> Measures:
+def _by_kind(scored: ScoredTrials, kinds: dict[str, TrialSet]) -> Measures:
+    """The EER against each kind of non-target, and that of each score column against edited takes."""
+
     @functools.cache
     def eer(column: str, kind: str) -> Measure | None:
-        if not kinds[kind].count or not scored.parts.get(column, True):
+        has_values = column == "score" or scored.parts[column]
+        if not kinds[kind].count or not has_values:
             return None
         return Detection(scored.scores(column), kinds["target"], kinds[kind]).eer()
 
-    rates = {f"eer_{kind}": eer(scored.judge(kind), kind) for kind in (*PHRASE_KINDS, *DERIVED_KINDS)}
+    rates = {
+        f"eer_{kind}": eer(scored.column_against(kind), kind) for kind in (*PHRASE_KINDS, *DERIVED_KINDS)
+    }
     for column in ("score", *scored.parts):
         rates |= {f"{column.removesuffix(PART_SUFFIX)}_eer_{k}": eer(column, k) for k in DERIVED_KINDS}
     return rates
 
 
-def _decisions(scored: ScoredTrials, kinds: dict[str, Trials], nontargets: Trials) -> Measures:
+def _decisions(scored: ScoredTrials, kinds: dict[str, TrialSet], nontargets: TrialSet) -> Measures:
     """Error rates at the stored thresholds, and how much of each kind every gate lets through."""
     errors = {"miss_rate": kinds["target"], "false_accept_rate": nontargets}
     errors |= {f"false_accept_{kind}": kinds[kind] for kind in NONTARGET_KINDS}

@@ -20,7 +20,8 @@ from spkrec.lists.values import VOXCELEB_SPEAKER
 
 NAMES = ("speaker", "phrase", "path", "recording", "true_speaker", "true_phrase", "kind", "corpus")
 FLAGS = ("target", "valid", "accepted", "identified")
-# Spreadsheets run a cell that starts like this, quoted or not. The apostrophes make the escape reversible.
+# Spreadsheets run a cell that starts like this as a formula, quoted or not, so it gets an apostrophe in
+# front. Text that has apostrophes there already gets one more, so that reading can always remove one.
 FORMULA = r"'*[=+\-@\t\r]"
 
 
@@ -56,8 +57,8 @@ def read_scores(
         if "speaker" not in trials or "true_speaker" not in trials:
             raise InputError(f"{path}: has no `target` or `label` column; give the trial list with --trials")
         claims = [name for name in ("speaker", "phrase") if name in trials and f"true_{name}" in trials]
-        true = pl.all_horizontal(pl.col(name).eq_missing(pl.col(f"true_{name}")) for name in claims)
-        trials = trials.with_columns(target=true)
+        agree = pl.all_horizontal(pl.col(name).eq_missing(pl.col(f"true_{name}")) for name in claims)
+        trials = trials.with_columns(target=agree)
     return _with_voxceleb_speakers(trials.drop(LINE))
 
 
@@ -66,7 +67,7 @@ def column_names(path: Path, kind: Kind, columns: str | None = None) -> list[str
 
 
 def read_text_columns(path: Path, kind: Kind, names: Sequence[str]) -> pl.DataFrame:
-    """`path`, and those of the named columns that the file has."""
+    """A file's `path` column, and those of the named columns that it has, as text."""
     layout = find_layout(path, kind)
     table = read_table(layout, {name: _text(name) for name in ("path", *names) if name in layout.columns})
     if table.is_empty():
@@ -75,6 +76,7 @@ def read_text_columns(path: Path, kind: Kind, names: Sequence[str]) -> pl.DataFr
 
 
 def _text(name: str) -> pl.Expr:
+    """A text column, without outer spaces and without the apostrophe that `write_table` may have added."""
     return pl.col(name).str.strip_chars().str.replace(f"^'({FORMULA})", "$1")
 
 
@@ -105,31 +107,36 @@ def _parsed(name: str, layout: Layout) -> pl.Expr | None:
     cell = pl.col(name).str.strip_chars()
     if name in FLAGS or name.startswith(GATE_PREFIX):
         word = cell.str.to_lowercase()
-        true, false = ([text for text, label in layout.labels.items() if label is it] for it in (True, False))
+        true = [text for text, label in layout.labels.items() if label is True]
+        false = [text for text, label in layout.labels.items() if label is False]
         return pl.when(word.is_in(true)).then(True).when(word.is_in(false)).then(False)
     if name == "score" or name.endswith(PART_SUFFIX):
         spellings = {"−": "-", ",": "."} if layout.decimal_comma else {"−": "-"}
         number = cell.str.replace_many(spellings).cast(pl.Float64, strict=False).fill_nan(-float("inf"))
         absent = cell.str.to_lowercase().is_in(NO_SCORE_WORDS)
-        # An empty cell is a trial without a score, but a line that stops short is a broken file.
+        # A null cell between separators is a trial without a score. Where blanks separate the cells, it
+        # means that the line stops short, so it stays null and is refused.
         absent = absent.fill_null(layout.separator != BLANKS)
         return pl.when(absent).then(-float("inf")).otherwise(number)
     if name in NAMES:
         text = cell.str.to_lowercase() if name == "kind" else _text(name)
         if name == "path" and "side" in layout.columns:
-            text = text.str.strip_suffix(_side_suffix()) + _side_suffix()
+            text = text.str.strip_suffix(_side_suffix()) + _side_suffix()  # once, if it is there already
         return text.cast(pl.Categorical)
     return None
 
 
 def _side_suffix() -> pl.Expr:
-    """The two sides of a call are different tests, named as `Recording.key` names them."""
+    """`:A`, `:B` or the like, as in `Recording.key`, since the two sides of a call are different tests."""
     side = pl.col("side").str.strip_chars().str.to_uppercase().replace({"0": "A", "1": "B"})
     return (":" + side.str.extract(r"^([AB]|\d\d?)$")).fill_null("")  # a `channel` may also be "phone"
 
 
 def _with_voxceleb_speakers(trials: pl.DataFrame) -> pl.DataFrame:
-    """VoxCeleb's lists enrol single files, but intervals must draw the people who speak in them."""
+    """Where every claim is a VoxCeleb path, move it to `enrolment`, and put its person in `speaker`.
+
+    VoxCeleb's lists enrol single files, but intervals must draw the people who speak in them.
+    """
     if "speaker" not in trials:
         return trials
     files = trials["speaker"].unique()

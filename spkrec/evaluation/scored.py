@@ -11,10 +11,10 @@ from spkrec import metrics
 from spkrec.evaluation.people import People, numbered, people_of
 
 PHRASE_KINDS = ("impostor_correct", "target_wrong", "impostor_wrong")
-DERIVED_KINDS = ("dubbed", "frozen", "shifted")
+DERIVED_KINDS = ("dubbed", "frozen", "shifted")  # takes whose video was edited; all others are "unaltered"
 NONTARGET_KINDS = ("impostor", *PHRASE_KINDS, *DERIVED_KINDS)
 PART_SUFFIX = "_score"  # of the columns that hold parts of the score
-EDIT_SCORE = "sync_score"  # the score file's column for judging edited takes, as `score` judges the others
+EDIT_SCORE = "sync_score"  # the column that is meant to reject edited takes, if the model has it
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class ScoredTrials:
         return values if valid.all() else np.where(valid, values, -np.inf)
 
     def of_kind(self, kind: str) -> np.ndarray:
-        """A mask. Without a `kind` column, every non-target is an impostor."""
+        """A mask (trials,) of one kind of trial. Without a `kind` column, every non-target is an impostor."""
         if kind == "target":
             return self.target & self.unaltered
         if kind == "impostor" and "kind" not in self.table:
@@ -59,12 +59,12 @@ class ScoredTrials:
 
     @cached_property
     def parts(self) -> dict[str, bool]:
-        """The columns of score parts, and whether each has any value: one that is turned off has none."""
+        """For each column of a score part, whether it has any value. A part that is turned off has none."""
         names = [name for name in self.table.columns if name.endswith(PART_SUFFIX)]
         return {name: bool(np.isfinite(self.scores(name)).any()) for name in names}
 
-    def judge(self, kind: str) -> str:
-        """The column by which targets are told from this kind of trial."""
+    def column_against(self, kind: str) -> str:
+        """The score column that tells targets from this kind of trial."""
         return EDIT_SCORE if kind in DERIVED_KINDS and self.parts.get(EDIT_SCORE) else "score"
 
     @cached_property
@@ -77,6 +77,7 @@ class ScoredTrials:
 
     @cached_property
     def grid(self) -> Grid | None:
+        """The trials as a grid for identification. None unless every recording meets every claim once."""
         tests = next((name for name in ("recording", "path") if name in self.table), None)
         if "speaker" not in self.table or tests is None or not self.unaltered.any():
             return None
@@ -91,7 +92,7 @@ class ScoredTrials:
             return None
         trials = np.full(shape, -1, dtype=np.int32)
         trials[rows, columns] = np.flatnonzero(self.unaltered)
-        if trials.min() < 0:
+        if trials.min() < 0:  # some pair is missing, and another is there twice
             return None
         return Grid(trials, metrics.Identification.of(self.score[trials], self.target[trials]))
 

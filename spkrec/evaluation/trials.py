@@ -32,7 +32,7 @@ def refuse_too_many_trials(corpus: Corpus) -> None:
 
 
 def own_claims(gallery: Gallery, tests: Sequence[Recording]) -> list[Trial]:
-    """Takes with the wrong video are tried only against the password that they do say."""
+    """A trial for each edited take, against its own entry alone. The right voice is then a non-target."""
     enrolled = set(gallery.entries)
     return [(test.entry, index, False) for index, test in enumerate(tests) if test.entry in enrolled]
 
@@ -47,7 +47,8 @@ def score_trials(
 ) -> pl.DataFrame:
     """A row per trial: the `listed` ones only, or every test against everything enrolled.
 
-    `takes` are the front ends' streams of the tests. Ranks divide them, and the first gets the whole table.
+    `takes` are the front ends' streams of the tests. The ranks divide the scoring, and only the first
+    rank's table has the decisions.
     """
     entries, targets = len(gallery.entries), None
     if listed is None:
@@ -64,21 +65,24 @@ def score_trials(
         columns |= {f"passed_{name}": passed for name, passed in decision.passed_gates(scores).items()}
     if store.ranks.first and decision.threshold() is not None:
         pairs = torch.from_numpy(np.stack([recordings, claims], 1))
-        columns["accepted"], columns["identified"] = accepted(gallery, takes, pairs, scores, [1, entries])
+        tried = [1, entries]  # verification tries one entry, and identification all of them
+        columns["accepted"], columns["identified"] = accepted(gallery, takes, pairs, scores, tried)
     return _table(gallery, tests, recordings, claims, targets, columns)
 
 
 def _scores(
     gallery: Gallery, takes: Takes, store: Store, recordings: np.ndarray, claims: np.ndarray
 ) -> Scores:
-    """Scores (trials,) of each of the recordings against its claim."""
+    """Scores (trials,) of test recordings[i] against entry claims[i]."""
     system = gallery.system
     ends = np.bincount(recordings, minlength=len(takes.rows)).cumsum()
-    by_test = np.split(recordings.argsort(stable=True).astype(np.int32), ends)
+    by_test = np.split(recordings.argsort(stable=True).astype(np.int32), ends)  # each test's trials
 
     def score(batch: Batch) -> Iterator[tuple[Tensor, Scores]]:
-        own = [by_test[test] for test in batch.labels.tolist()]
-        rows, trials = np.repeat(np.arange(len(own)), list(map(len, own))), np.concatenate(own)
+        """The numbers of a batch's trials and their scores, in chunks. Its labels number the tests."""
+        by_row = [by_test[test] for test in batch.labels.tolist()]
+        rows = np.repeat(np.arange(len(by_row)), list(map(len, by_row)))
+        trials = np.concatenate(by_row)
         for first in range(0, len(trials), TRIALS_AT_ONCE):
             part = slice(first, first + TRIALS_AT_ONCE)
             pairs = torch.from_numpy(np.stack([rows[part], claims[trials[part]]], 1)).to(system.device)
@@ -87,8 +91,9 @@ def _scores(
     batches = store.ranks.share(apply_steps(system, takes, store).batches(system.device))
     found = [part for batch in store.progress("scoring", batches) for part in score(batch)]
     found = [part for share in store.ranks.gather(found) for part in share]
-    scores = found[0][1].map(lambda values: values.new_empty(len(recordings)))
-    while found:
+    _, example = found[0]
+    scores = example.map(lambda values: values.new_empty(len(recordings)))
+    while found:  # popping frees each chunk once it is copied
         trials, part = found.pop()
         scores.value[trials], scores.valid[trials] = part.value, part.valid
         for name, values in part.parts.items():
@@ -104,6 +109,8 @@ def _table(
     targets: np.ndarray | None,
     columns: dict[str, Tensor],
 ) -> pl.DataFrame:
+    """The table of scores.csv. Without `targets`, a trial is a target where the claim is the truth."""
+
     def text(names: list[str], rows: Sequence[tuple]) -> pl.DataFrame:
         """As categories, which take 4 bytes a trial where text takes 16 or more."""
         return pl.DataFrame(rows, dict.fromkeys(names, pl.String), orient="row").cast(pl.Categorical)
@@ -114,17 +121,17 @@ def _table(
     if any(test.start is not None or test.end is not None for test in tests):
         spans = [(test.start, test.end) for test in tests]
         truths = truths.hstack(pl.DataFrame(spans, dict.fromkeys(["start", "end"], pl.Float64), orient="row"))
-    phrases = gallery.has_phrases
-    speaker = pl.col("speaker") == pl.col("true_speaker")
-    phrase = pl.col("phrase").eq_missing(pl.col("true_phrase")) | (not phrases)
-    target = speaker & phrase if targets is None else pl.lit(pl.Series(targets))
+    has_phrases = gallery.has_phrases
+    right_speaker = pl.col("speaker") == pl.col("true_speaker")
+    right_phrase = pl.col("phrase").eq_missing(pl.col("true_phrase")) | (not has_phrases)
+    target = right_speaker & right_phrase if targets is None else pl.lit(pl.Series(targets))
     named = {kind: pl.lit(kind, pl.Categorical) for kind in KINDS}
     kind = (
         pl.when(pl.col("edit").is_not_null()).then(pl.col("edit"))
         .when(target).then(named["target"])
-        .when(not phrases).then(named["impostor"])
-        .when(speaker).then(named["target_wrong"])
-        .when(phrase).then(named["impostor_correct"])
+        .when(not has_phrases).then(named["impostor"])
+        .when(right_speaker).then(named["target_wrong"])
+        .when(right_phrase).then(named["impostor_correct"])
         .otherwise(named["impostor_wrong"])
     )  # fmt: skip
     measured = [pl.Series(name, values.numpy(), nan_to_null=True) for name, values in columns.items()]

@@ -10,14 +10,16 @@ from spkrec.metrics.roc import equal_error_threshold
 
 
 def worst_tables(scored: ScoredTrials, most: int) -> dict[str, pl.DataFrame]:
-    """By name, `worst_speakers` and `worst_recordings`, if the trials name them. Each row has an error.
+    """`worst_speakers` and `worst_recordings`, as far as the trials name those, with up to `most` rows.
 
-    Rows are sorted by `error_share`: their mean share of all misses and of all false accepts.
+    Rows are sorted by `error_share`: the mean of their share of all misses and of all false accepts. Rows
+    without an error are left out.
     """
     targets = scored.of_kind("target")
     threshold = equal_error_threshold(scored.score[targets], scored.score[scored.nontarget])
     accepted = (scored.score >= threshold) & (scored.score > -np.inf)
-    missed, let_in = np.flatnonzero(targets & ~accepted), np.flatnonzero(scored.nontarget & accepted)
+    missed = np.flatnonzero(targets & ~accepted)  # the trials' numbers
+    let_in = np.flatnonzero(scored.nontarget & accepted)
     tables = {}
     if scored.people:
         tables["worst_speakers"] = _speakers(scored, targets, missed, let_in, most)
@@ -31,13 +33,13 @@ def _speakers(
 ) -> pl.DataFrame:
     assert scored.people
     names, claimed, speaking = scored.people
-    sides = {
+    people_by_column = {
         "target_trials": claimed[targets],
         "misses": claimed[missed],
         "impostors_let_in": claimed[let_in],
         "accepted_as_impostor": speaking[let_in],
     }
-    counts = {name: np.bincount(people, minlength=len(names)) for name, people in sides.items()}
+    counts = {name: np.bincount(people, minlength=len(names)) for name, people in people_by_column.items()}
     blame = _error_share(counts["misses"], counts["impostors_let_in"] + counts["accepted_as_impostor"])
     rows = _highest(blame, most)
     columns = {name: values[rows] for name, values in {"error_share": blame, **counts}.items()}
@@ -74,5 +76,6 @@ def _error_share(misses: np.ndarray, false_accepts: np.ndarray) -> np.ndarray:
 
 
 def _highest(blame: np.ndarray, most: int) -> np.ndarray:
+    """The indices of the `most` highest values, highest first, without those that are 0."""
     rows = np.argsort(-blame, kind="stable")[:most]
     return rows[blame[rows] > 0]

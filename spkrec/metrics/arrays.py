@@ -1,4 +1,4 @@
-"""The one form in which metrics take their input."""
+"""Converting the metrics' input to NumPy arrays."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def as_scores(values: Values) -> np.ndarray:
 
 
 def ascending(scores: np.ndarray) -> np.ndarray:
-    """Sorted. Checking is far quicker than sorting again."""
+    """The scores (N,) in rising order. They often are already, and checking is far quicker than sorting."""
     return scores if (scores[1:] >= scores[:-1]).all() else np.sort(scores)
 
 

@@ -34,14 +34,14 @@ def fit_linear_calibration(targets: Values, nontargets: Values) -> tuple[float, 
     softened by half a trial in all, so that separable scores give a finite slope.
     """
     finite = (scores[np.isfinite(scores)] for scores in both_classes(targets, nontargets))
-    classes = both_classes(*finite)
+    classes = both_classes(*finite)  # refuses a class that has no finite score
     counts = [len(scores) for scores in classes]
     centre = sum(scores.mean() for scores in classes) / 2
     spread = math.sqrt(sum(np.square(scores - centre).mean() for scores in classes) / 2) or 1.0
     x = (np.concatenate(classes) - centre) / spread
     weights = np.repeat([0.5 / count for count in counts], counts)
-    doubt = 0.5 / (sum(counts) + 1)
-    slope, bias = _logistic_fit(x, np.repeat([1 - doubt, doubt], counts), weights)
+    softening = 0.5 / (sum(counts) + 1)
+    slope, bias = _logistic_fit(x, np.repeat([1 - softening, softening], counts), weights)
     if slope < MIN_SLOPE:
         slope, bias = MIN_SLOPE, 0.0
     return float(slope / spread), float(bias - slope * centre / spread)
@@ -56,7 +56,7 @@ def _logistic_fit(x: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> np.
 
     line = np.zeros(2)
     for _ in range(NEWTON_STEPS):
-        posteriors = (1 + np.tanh((line[0] * x + line[1]) / 2)) / 2
+        posteriors = (1 + np.tanh((line[0] * x + line[1]) / 2)) / 2  # a sigmoid that cannot overflow
         errors, curvature = weights * (posteriors - labels), weights * posteriors * (1 - posteriors)
         gradient = np.array([errors @ x, errors.sum()])
         hessian = np.array([[curvature @ (x * x), curvature @ x], [curvature @ x, curvature.sum()]])

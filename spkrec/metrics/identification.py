@@ -9,7 +9,7 @@ from spkrec.metrics.arrays import Values, as_array, as_scores
 
 
 class OpenSetRates(NamedTuple):
-    """The first three share out the recordings of enrolled speakers. None where there is no recording."""
+    """The first three are shares of the enrolled speakers' recordings, and sum to 1. None if undefined."""
 
     accuracy: float | None  # accepted under the right name
     miss_rate: float | None  # not accepted
@@ -40,11 +40,13 @@ class Identification:
         leading = scores == top[:, None]
         wrong = leading & ~target
         best = np.where(wrong.any(1), wrong.argmax(1), leading.argmax(1))
+        # Where several claims are right, the chosen one counts as the truth.
         truth = np.where(target[np.arange(len(best)), best], best, target.argmax(1))
         return cls(np.where(top > -np.inf, best, -1), np.where(target.any(1), truth, -1))
 
     @property
     def known(self) -> np.ndarray:
+        """(R,): whether each recording is of an enrolled speaker."""
         return self.truth >= 0
 
     @property
@@ -55,11 +57,11 @@ class Identification:
         return fraction(self.correct[self.known])
 
     def named(self, passes: Values) -> np.ndarray:
-        """Whether each recording's best claim passes (recordings, enrolled)."""
+        """(R,): whether the flags `passes` (recordings, enrolled) accept each recording's best claim."""
         return as_array(passes, np.bool_)[np.arange(len(self.best)), self.best] & (self.best >= 0)
 
     def open_set(self, passes: Values) -> OpenSetRates:
-        """Rates when a recording is named only if its best claim passes (recordings, enrolled)."""
+        """Rates when a recording is named only if `passes` (recordings, enrolled) accepts its best claim."""
         accepted = self.named(passes)
         outcomes = (accepted & self.correct, ~accepted, accepted & ~self.correct)
         right, missed, confused = (fraction(flags[self.known]) for flags in outcomes)

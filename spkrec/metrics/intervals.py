@@ -1,4 +1,4 @@
-"""95 % confidence intervals that cover the speakers drawn and the seeds."""
+"""95 % confidence intervals that allow for the choice of speakers and of seeds."""
 
 import functools
 import math
@@ -10,7 +10,7 @@ import numpy as np
 
 Interval = tuple[float, float]
 
-TAIL = 0.025  # the chance of a miss on each side
+TAIL = 0.025  # the chance that the true value lies beyond each end of an interval
 
 
 class Measure(NamedTuple):
@@ -18,9 +18,9 @@ class Measure(NamedTuple):
 
     value: float
     draws: np.ndarray | None = None  # (DRAWS,) of a Bootstrap; NaN where a draw has no trials for it
-    people: int = 0  # how many it rests on
-    trials: int = 0  # behind a figure that lies between 0 and 1; 0 for any other
-    optimism: float = 0.0  # how far too low it may be, for having been tuned on these very trials
+    people: int = 0  # how many people the value rests on, which sets the degrees of freedom
+    trials: int = 0  # how many trials, for a metric between 0 and 1; 0 for an unbounded one
+    optimism: float = 0.0  # how much too low the value may be, because it was tuned on these very trials
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,12 @@ class Estimate:
     @property
     def value(self) -> float:
         values = self.values
+        # Equal values are returned as they are, since their mean could differ in the last digit.
         return values[0] if len(set(values)) == 1 else math.fsum(values) / len(values)
 
     @functools.cached_property
     def draws(self) -> np.ndarray | None:
-        """Of the mean. None unless every seed has draws of at least two people."""
+        """(DRAWS,): each draw's mean over seeds. None unless every seed has draws of two people or more."""
         drawn = [measure.draws for measure in self.by_seed.values() if measure.draws is not None]
         return np.mean(drawn, 0) if len(drawn) == len(self.by_seed) and self.people > 1 else None
 
@@ -49,7 +50,7 @@ class Estimate:
         return min(measure.people for measure in self.by_seed.values())
 
     def interval(self) -> Interval | None:
-        """None where there are no speakers to draw, and no seeds that differ."""
+        """The 95 % interval. None where there are no speakers to draw, and no seeds that differ."""
         sources = [_of_seeds(self.values)]
         if self.draws is not None:
             sources.append(_of_speakers(self.draws, self.people))
@@ -58,16 +59,21 @@ class Estimate:
             return None
         trials = min(measure.trials for measure in self.by_seed.values())
         if self.draws is not None and trials:
-            fair = min(self.value + np.mean([measure.optimism for measure in self.by_seed.values()]), 1.0)
+            corrected = min(
+                self.value + np.mean([measure.optimism for measure in self.by_seed.values()]), 1.0
+            )
             low, _ = _wilson(self.value, variance, quantile, trials)
-            _, high = _wilson(float(fair), variance, quantile, trials)
+            _, high = _wilson(float(corrected), variance, quantile, trials)
             return low, high
         margin = quantile * math.sqrt(variance)
         return max(self.value - margin, 0.0), self.value + margin
 
 
 def difference(a: Estimate, b: Estimate, tail: float = TAIL) -> Interval | None:
-    """For a minus b, paired by speaker and, if both ran the same seeds, by seed."""
+    """The interval of a minus b, paired by speaker and, if both ran the same seeds, by seed.
+
+    None where there are no speakers to draw, and no seeds that differ.
+    """
     if a.by_seed.keys() == b.by_seed.keys():
         sources = [_of_seeds([a.by_seed[seed].value - b.by_seed[seed].value for seed in a.by_seed])]
     else:
@@ -84,7 +90,7 @@ def difference(a: Estimate, b: Estimate, tail: float = TAIL) -> Interval | None:
 def level_with_best(estimates: Sequence[Estimate], higher_is_better: bool) -> list[bool]:
     """Which estimates cannot be told from the best. The truly best one is among them 95 times in 100.
 
-    It is lost only if one of the others beats it by chance, so the 5 % is shared among the others.
+    It is left out only if one of the others beats it by chance, so the 5 % risk is divided among the others.
     """
     best = (max if higher_is_better else min)(estimates, key=lambda estimate: estimate.value)
     tail = 2 * TAIL / max(len(estimates) - 1, 2)
@@ -94,7 +100,9 @@ def level_with_best(estimates: Sequence[Estimate], higher_is_better: bool) -> li
 
 @functools.cache
 def student_quantile(freedom: int, tail: float) -> float:
-    """The value that Student's t exceeds with probability `tail`. SciPy takes longer to import than a job.
+    """The value that Student's t exceeds with probability `tail`.
+
+    SciPy has this, but importing it takes longer than a short job.
 
     >>> round(student_quantile(2, 0.025), 3)
     4.303
@@ -106,10 +114,10 @@ def student_quantile(freedom: int, tail: float) -> float:
 
 
 class _Source(NamedTuple):
-    """One cause of error in a mean."""
+    """One cause of error in a mean, such as the choice of speakers or of seeds."""
 
     variance: float
-    freedom: int
+    freedom: int  # degrees of freedom
 
 
 def _of_seeds(values: Sequence[float]) -> _Source:

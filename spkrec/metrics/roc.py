@@ -19,11 +19,11 @@ class Roc:
 
     @classmethod
     def of(cls, targets: Values, nontargets: Values) -> "Roc":
-        """The points at each target's score. No other threshold can be the best for any cost."""
+        """The points whose threshold is a target's score. No other threshold can be the best for any cost."""
         targets, nontargets = map(ascending, both_classes(targets, nontargets))
         misses = np.flatnonzero(np.r_[True, targets[1:] != targets[:-1]])
         false_accepts = len(nontargets) - np.searchsorted(nontargets, targets[misses])
-        if false_accepts[0] < len(nontargets):
+        if false_accepts[0] < len(nontargets):  # add the point that accepts everything
             misses, false_accepts = np.r_[0, misses], np.r_[len(nontargets), false_accepts]
         return cls(np.r_[misses, len(targets)], np.r_[false_accepts, 0])
 
@@ -62,10 +62,11 @@ class Roc:
 
 
 def hull_crossings(miss: np.ndarray, false_accept: np.ndarray) -> np.ndarray:
-    """Where the convex hull of each of B curves (B, points) has equal rates, (B,).
+    """(B,): the equal error rate on the convex hull of each of B curves, from their rates (B, points).
 
-    A chord across the diagonal moves one of its ends to the point farthest below it until none is.
-    That finds the one edge that matters in a few passes, for all curves at once.
+    Start with the chord between a curve's ends, which crosses the diagonal. The point farthest below the
+    chord replaces the end on its side of the diagonal. Once no point is below, the chord is the hull's edge
+    across the diagonal. That takes a few passes, for all curves at once.
     """
     rows = np.arange(len(miss))
     x0, y0, x1, y1 = (rates[:, end] for end in (0, -1) for rates in (miss, false_accept))
@@ -109,6 +110,7 @@ def eer_interpolated(targets: Values, nontargets: Values) -> float:
     classes = [ascending(scores) for scores in both_classes(targets, nontargets)]
     threshold = _crossing(classes)
     (x0, y0), (x1, y1) = _rates(classes, threshold, "left"), _rates(classes, threshold, "right")
+    # Where the line between those two points meets the diagonal.
     return x0 + (x1 - x0) * (y0 - x0) / ((y0 - x0) + (x1 - y1))
 
 
@@ -128,13 +130,19 @@ def equal_error_threshold(targets: Values, nontargets: Values) -> float:
 def _rates(
     classes: list[np.ndarray], threshold: float, side: Literal["left", "right"]
 ) -> tuple[float, float]:
-    """Misses and false accepts of the two sorted classes, just below ("left") or above the threshold."""
+    """Miss and false-accept rates of sorted [targets, non-targets], just below or above the threshold.
+
+    With "left" a score equal to the threshold is accepted, and with "right" it is rejected.
+    """
     miss, rejected = (np.searchsorted(scores, threshold, side) / len(scores) for scores in classes)
     return float(miss), 1 - float(rejected)
 
 
 def _crossing(classes: list[np.ndarray]) -> float:
-    """The lowest score above which misses have caught up with false accepts. Each class's highest is one."""
+    """The lowest score such that rejecting it, and all below, makes misses as frequent as false accepts.
+
+    The highest score of either class always does, so the search cannot run off the end.
+    """
 
     def crossed(threshold: float) -> bool:
         miss, false_accept = _rates(classes, threshold, "right")

@@ -1,6 +1,7 @@
 """Systems side by side on the same trials, from runs, sweeps and score files."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,7 @@ class Contender:
     curve: Curve | None = None  # of its first seed
 
     def metrics(self) -> dict[str, Any]:
+        """Each metric's mean over seeds, and its interval as NAME_interval, as in metrics.json."""
         found: dict[str, Any] = {}
         for name, estimate in self.estimates.items():
             found[name] = estimate.value
@@ -61,8 +63,14 @@ def find_contenders(paths: Sequence[Path], calibrated: bool) -> tuple[list[Conte
                 words.append(row.name(parameters))
             first = row.finished[0]
             files = {job.seed: job.folder / "scores.csv" for job in row.finished}
-            own = first.metrics.get("act_dcf") is not None, first.record.config.get("p_target")
-            contenders.append(Contender(" ".join(words), files, *own, first.record.synthetic))
+            contender = Contender(
+                " ".join(words),
+                files,
+                calibrated=first.metrics.get("act_dcf") is not None,
+                p_target=first.record.config.get("p_target"),
+                synthetic=first.record.synthetic,
+            )
+            contenders.append(contender)
     return contenders, notes
 
 
@@ -80,11 +88,15 @@ def _short_names(paths: Sequence[Path]) -> list[str]:
 
 
 def score(contenders: Sequence[Contender], read: Callable[[Path], pl.DataFrame], p_target: float) -> None:
-    """Fill in the estimates and curves. Seeds may have drawn other trials, if every system met them all."""
-    lists: list[tuple[pl.DataFrame, Path]] = []
+    """Fill in each contender's estimates and curve.
+
+    The first contender's seeds set the trial lists, of which there are several if the seed draws the
+    split. Every other contender must have been run on each of those lists, and on no other.
+    """
+    lists: list[tuple[pl.DataFrame, Path]] = []  # each with the file that it came from
     for contender in contenders:
         measures: dict[str, dict[int, Measure]] = {}
-        met = set()
+        met = set()  # indices in `lists`
         for seed, path in sorted(contender.files.items()):
             trials = read(path)
             contender.synthetic |= "corpus" in trials and bool((trials["corpus"] == "synthetic").any())
@@ -96,7 +108,7 @@ def score(contenders: Sequence[Contender], read: Callable[[Path], pl.DataFrame],
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
             for name, one in found.items():
-                if one is not None and abs(one.value) < float("inf"):
+                if one is not None and math.isfinite(one.value):
                     measures.setdefault(name, {})[seed] = one
             if contender.curve is None:
                 contender.curve = Curve.of(
@@ -112,7 +124,10 @@ def score(contenders: Sequence[Contender], read: Callable[[Path], pl.DataFrame],
 def _paired(
     trials: pl.DataFrame, path: Path, lists: list[tuple[pl.DataFrame, Path]], may_add: bool
 ) -> tuple[int, pl.DataFrame]:
-    """Which of the lists these trials are, and the trials in its order."""
+    """The index of the list that has these same trials, and the trials in that list's order.
+
+    Trials that match no list become a new one if `may_add`, and are otherwise refused.
+    """
     refusals = []
     for place, (reference, source) in enumerate(lists):
         try:
@@ -126,13 +141,16 @@ def _paired(
 
 
 def ranked(contenders: Sequence[Contender], metric: str) -> list[Contender]:
-    """Those that have the metric, best first."""
+    """The contenders that have the metric, best first."""
     known = [contender for contender in contenders if metric in contender.estimates]
     return sorted(known, key=lambda one: one.estimates[metric].value, reverse=higher_is_better(metric))
 
 
 def differences(contenders: Sequence[Contender], metrics: Sequence[str]) -> list[dict[str, Any]]:
-    """a minus b, for every pair or, among many, for each against the best by the first metric."""
+    """A row for each metric and pair of systems, with a minus b and its interval.
+
+    Among many systems, each is paired only with the one that is best by the first metric.
+    """
     pairs = list(itertools.combinations(contenders, 2))
     if len(contenders) > ALL_PAIRS_UP_TO:
         best = ranked(contenders, metrics[0])[0]

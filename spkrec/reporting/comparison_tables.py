@@ -8,13 +8,13 @@ from spkrec.reporting.formats import formatted, higher_is_better
 from spkrec.reporting.sweep_rows import standings, standings_note
 from spkrec.reporting.tables import Table
 
-Heading = Callable[[str], str]
+Heading = Callable[[str], str]  # from a metric's key to its heading, for the terminal or for a paper
 
 
 def systems_table(
     contenders: Sequence[Contender], metrics: Sequence[str], heading: Heading, notes: Sequence[str]
 ) -> Table:
-    """Only the first metric has its interval, so that the table fits a column."""
+    """A row for each system. Only the first metric has its interval, so that it fits a paper's column."""
     marks = standings([contender.estimates.get(metrics[0]) for contender in contenders], metrics[0])
     rows = []
     for contender, mark in zip(contenders, marks, strict=True):

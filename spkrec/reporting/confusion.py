@@ -1,4 +1,4 @@
-"""The confusion matrix. Every job draws one, so it uses Pillow: matplotlib would outlast a short job."""
+"""The confusion matrix. Every job draws one, with Pillow, since matplotlib takes longer than a short job."""
 
 import functools
 import importlib.util
@@ -18,28 +18,29 @@ MAX_CELLS = 280  # more claims than this share cells
 MAX_LETTERS = 24
 NO_ANSWER = "(no valid score)"
 # Indices 0 to 127 run from white to blue, for right answers; the rest from white to red, for errors.
-PALETTE = np.concatenate([np.linspace(255, ink, 128) for ink in ((8, 69, 148), (203, 24, 29))]).astype(
-    np.uint8
-)
+BLUE_RGB, RED_RGB = (8, 69, 148), (203, 24, 29)
+PALETTE = np.concatenate([np.linspace(255, rgb, 128) for rgb in (BLUE_RGB, RED_RGB)]).astype(np.uint8)
 INK, RED = 127, 128  # the darkest blue, and where the reds start
+PALEST = 30  # the shade of a cell with a tiny share, so that a single error stays visible
 
 
 def confusion_picture(answers: Identification, names: Sequence[str], title: str) -> Image.Image:
     """True claims down and chosen ones across, shaded by their share of the row."""
-    merged = math.ceil(len(names) / MAX_CELLS)
+    merged = math.ceil(len(names) / MAX_CELLS)  # claims in each row and column
     row_names = list(names[::merged])
     truth, best = answers.truth[answers.known], answers.best[answers.known]
     column_names = [*row_names, NO_ANSWER] if (best < 0).any() else row_names
     rows, columns = truth // merged, np.where(best < 0, len(row_names), best // merged)
     counts = np.zeros((2, len(row_names), len(column_names)), dtype=np.int64)
     np.add.at(counts, ((truth != best).astype(int), rows, columns), 1)
-    wrong = counts[1] > 0
-    shown = np.where(wrong, counts[1], counts[0])
+    right_counts, error_counts = counts
+    wrong = error_counts > 0
+    shown = np.where(wrong, error_counts, right_counts)  # a merged cell with both shows its errors
     shares = shown / np.maximum(counts.sum((0, 2)), 1)[:, None]
-    shades = np.where(shown > 0, 30 + shares * (INK - 30), 0).astype(np.uint8)  # a single error stays visible
+    shades = np.where(shown > 0, PALEST + shares * (INK - PALEST), 0).astype(np.uint8)
 
-    cell = min(SIDE // len(row_names), 4 * LINE)
-    every = math.ceil(LINE / cell)
+    cell = min(SIDE // len(row_names), 4 * LINE)  # pixels
+    every = math.ceil(LINE / cell)  # small cells have room for a label only at every so many
     labels = {
         index: _text(shortened(column_names[index], MAX_LETTERS)) for index in range(0, len(row_names), every)
     }
@@ -62,8 +63,9 @@ def confusion_picture(answers: Identification, names: Sequence[str], title: str)
     for row, column in np.argwhere(shown).tolist():
         if cell >= LINE and (count := _text(str(shown[row, column]), 255)).width <= cell + 1:
             corner = left + column * cell + (cell - count.width) // 2, top + row * cell + (cell - LINE) // 2
-            base, shade = RED if wrong[row, column] else 0, int(shades[row, column])
-            picture.paste(base + (0 if shade > INK * 0.6 else INK), corner, count)
+            white = RED if wrong[row, column] else 0  # of this cell's half of the palette
+            is_dark = shades[row, column] > INK * 0.6
+            picture.paste(white if is_dark else white + INK, corner, count)
     picture.putpalette(PALETTE.tobytes())
     return picture
 
@@ -71,10 +73,10 @@ def confusion_picture(answers: Identification, names: Sequence[str], title: str)
 def commonest_errors(
     answers: Identification, names: Sequence[str], most: int = 20
 ) -> list[tuple[str, str, int]]:
-    """(true, chosen, recordings), which stays readable when the picture has too many rows to label."""
+    """The commonest (true, chosen, number of recordings), for when the picture has too many rows to label."""
     errors = np.stack([answers.truth, answers.best], axis=1)[answers.known & ~answers.correct]
     pairs, counts = np.unique(errors, axis=0, return_counts=True)
-    labels = [*names, NO_ANSWER]
+    labels = [*names, NO_ANSWER]  # no answer is -1
     order = np.argsort(-counts, kind="stable")[:most]
     return [(labels[pairs[i, 0]], labels[pairs[i, 1]], int(counts[i])) for i in order]
 

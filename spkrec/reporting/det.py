@@ -15,14 +15,15 @@ from spkrec.reporting.pictures import literal
 
 TICKS = np.array([0.0001, 0.001, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99]) / 100
 FINE_TICKS = np.array([0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 40, 60, 80]) / 100
-WIDEST_RATE = 0.5  # the axes end here, unless a curve lies beyond
+WIDEST_RATE = 0.5  # the axes reach at least this rate, and further if a curve lies beyond
+NARROWEST_RATE = 0.02  # and at least down to this one
 POINTS = 2000  # for a long curve, spaced evenly on the axis
 
 probit = np.vectorize(NormalDist().inv_cdf, otypes=[float])
 
 
 class Curve(NamedTuple):
-    """Rates (points,) that the trials show. It ends at their last error of each kind, short of the axes."""
+    """The error rates (points,) of a DET curve. Rates of 0 and 1 are left out: they have no probit."""
 
     false_accept: np.ndarray
     miss: np.ndarray
@@ -37,7 +38,7 @@ class Curve(NamedTuple):
         thresholds = np.union1d(thresholds, nontargets[[0, -1]])
 
         def rejected(scores: np.ndarray) -> np.ndarray:
-            """Just below and just above each threshold."""
+            """(2 × thresholds,): the share rejected just below and just above each threshold."""
             counts = [
                 np.searchsorted(scores, thresholds, "left"),
                 np.searchsorted(scores, thresholds, "right"),
@@ -51,7 +52,7 @@ class Curve(NamedTuple):
 def draw_curves(
     axes: Axes, curves: Sequence[tuple[str, Curve]], styles: Sequence[dict]
 ) -> tuple[list, list[str]]:
-    """Draw curves on normal-deviate axes that reach as far as they do. Returns a legend's parts."""
+    """Draw curves on normal-deviate axes that reach as far as they do. Returns the lines and their labels."""
     lines, labels = [], []
     for (label, curve), style in zip(curves, styles, strict=False):
         points = probit(np.array(curve))
@@ -60,9 +61,10 @@ def draw_curves(
         labels.append(literal(label if points.size else f"{label} (no curve)"))
     drawn = [np.array(curve) for _, curve in curves if len(curve.miss)]
     nearest = [rates.max(0).min() for rates in drawn]  # how far out each curve meets the diagonal
+    # The axes' limits, in normal deviates and with a margin.
     highest = probit(max([WIDEST_RATE, *nearest])) + 0.3
     in_view = [rates[:, probit(rates.max(0)) <= highest] for rates in drawn]
-    lowest = probit(min([0.02, *(rates.min() for rates in in_view)])) - 0.15
+    lowest = probit(min([NARROWEST_RATE, *(rates.min() for rates in in_view)])) - 0.15
     ticks = FINE_TICKS if lowest > probit(0.0005) else TICKS
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(probit(ticks), [f"{100 * tick:g}" for tick in ticks])
@@ -74,7 +76,7 @@ def draw_curves(
 
 
 def overlaid(curves: dict[str, Curve], title: str | None = None) -> Figure:
-    """Several systems in one column of a paper, with the legend below, where it hides no curve."""
+    """Several systems' curves, sized for one column of a paper, with the legend below them."""
     named = [(textwrap.fill(name, 44), curve) for name, curve in curves.items()]
     columns = 2 if max(map(len, curves)) <= 12 else 1
     text_lines = sum(len(name.splitlines()) for name, _ in named)

@@ -15,7 +15,7 @@ COLOURS = {kind: f"C{index}" for index, kind in enumerate(("target", *NONTARGET_
 def detection_figures(scored: ScoredTrials) -> dict[str, Figure]:
     """By file name: the DET curves, and a histogram of each score by kind of trial."""
     kinds = {kind: mask for kind in COLOURS if (mask := scored.of_kind(kind)).any()}
-    if kinds.keys() == {"target"}:  # another tool's own names for kinds
+    if kinds.keys() == {"target"}:  # the non-targets have kinds that only another tool knows
         kinds["impostor"] = scored.nontarget
     figures = {"det": _det(scored, kinds), "score_histogram": _histogram(scored.score, kinds, "score")}
     for part in (name for name, has_values in scored.parts.items() if has_values):
@@ -27,7 +27,7 @@ def _det(scored: ScoredTrials, kinds: dict[str, np.ndarray]) -> Figure:
     figure, axes = _blank("", "")
     against, curves = [kind for kind in kinds if kind != "target"], []
     for kind in against:
-        column = scored.judge(kind)
+        column = scored.column_against(kind)
         scores = scored.scores(column)
         classes = scores[kinds["target"]], scores[kinds[kind]]
         name = kind if column == "score" else f"{kind} ({column})"

@@ -8,13 +8,17 @@ import polars as pl
 from spkrec.reporting.formats import formatted, heading, leading_metrics, numeric
 from spkrec.reporting.tables import Table
 
-WORST_NOTE = "Errors at the threshold of equal error rates. error_share is of all misses and false accepts."
+WORST_NOTE = (
+    "Errors at the threshold of equal error rates. "
+    "error_share is the mean of the row's share of all misses and of all false accepts."
+)
 AT_THE_THRESHOLDS = ("miss_rate", "false_accept_rate")
 
 Breakdown = dict[str, dict[str, Any]]  # the metrics of each group
 
 
 def breakdown_table(column: str, groups: Breakdown, notes: Sequence[str] = ()) -> Table:
+    """A row for each group, to print. Only the first two metrics have their intervals."""
     available = {name for metrics in groups.values() for name in numeric(metrics)}
     shown = [*leading_metrics("eer", available), *(name for name in AT_THE_THRESHOLDS if name in available)]
     rows = []
@@ -26,6 +30,7 @@ def breakdown_table(column: str, groups: Breakdown, notes: Sequence[str] = ()) -
 
 
 def breakdown_sheet(column: str, groups: Breakdown) -> pl.DataFrame:
+    """A row for each group with every metric, for breakdown.csv."""
     rows = [{"by": column, "group": label, **spread_out(metrics)} for label, metrics in groups.items()]
     return pl.DataFrame(rows, infer_schema_length=None)
 

@@ -17,19 +17,19 @@ from tensorboard.summary.writer.event_file_writer import EventFileWriter
 from spkrec.reporting.tables import Table
 
 
-def remove_events(folder: Path, part: str, below: bool = False) -> None:
-    """Delete the event files of one `part` in the folder, and with `below` in its subfolders too."""
-    pattern = f"events.out.tfevents.*.{part}"
-    for old in list(folder.rglob(pattern) if below else folder.glob(pattern)):
+def remove_events(folder: Path, suffix: str, recursive: bool = False) -> None:
+    """Delete the folder's event files whose names end in `suffix`."""
+    pattern = f"events.out.tfevents.*.{suffix}"
+    for old in list(folder.rglob(pattern) if recursive else folder.glob(pattern)):
         old.unlink(missing_ok=True)
 
 
 class EventFile:
-    """One new event file, whose name ends in `part`. It replaces the folder's earlier ones of that part."""
+    """One new event file, whose name ends in `suffix`. It replaces the folder's earlier ones that do."""
 
-    def __init__(self, folder: Path, part: str):
-        remove_events(folder, part)
-        self._writer = EventFileWriter(str(folder.absolute()), filename_suffix=f".{part}")
+    def __init__(self, folder: Path, suffix: str):
+        remove_events(folder, suffix)
+        self._writer = EventFileWriter(str(folder.absolute()), filename_suffix=f".{suffix}")
 
     def __enter__(self) -> Self:
         return self

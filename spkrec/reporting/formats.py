@@ -27,7 +27,7 @@ def numeric(metrics: dict[str, Any]) -> dict[str, float]:
 
 
 def leading_metrics(headline: str, available: Collection[str]) -> list[str]:
-    """The few that a table shows."""
+    """The few metrics that a table shows, with `headline` first."""
     usual = LEADING_FOR_PHRASES if "eer_target_wrong" in available else LEADING
     return [name for name in dict.fromkeys((headline, *usual)) if name in available]
 
@@ -37,7 +37,8 @@ def heading(name: str) -> str:
 
 
 def paper_heading(name: str) -> str:
-    """
+    """A metric's heading as a paper would print it.
+
     >>> paper_heading("eer_target_wrong"), paper_heading("accuracy"), paper_heading("min_dcf")
     ('EER target wrong (%)', 'Accuracy (%)', 'minDCF')
     """
@@ -53,11 +54,12 @@ def formatted(name: str, value: float | None, interval: Sequence[float] | None =
         return f"{formatted(name, value)} [{', '.join(formatted(name, end) for end in interval)}]"
     if is_rate(name):
         return f"{100 * value:z.2f}"
-    return f"{value:z.4f}" if name in COSTS or value % 1 else f"{value:,.0f}"
+    is_count = name not in COSTS and value % 1 == 0
+    return f"{value:,.0f}" if is_count else f"{value:z.4f}"
 
 
 def shortened(text: str, letters: int) -> str:
-    """Without its middle, since names and paths differ at either end."""
+    """The text cut to `letters`. Its middle goes, since names and paths differ at either end."""
     half = letters // 2
     return text if len(text) <= letters else f"{text[: half - 1]}…{text[-half:]}"
 

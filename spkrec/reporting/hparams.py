@@ -40,9 +40,10 @@ def write_row(folder: Path, row: Row) -> None:
 def write_columns(
     events: EventFile, rows: Mapping[Path, Row], parameters: Sequence[str], metrics: Mapping[str, str]
 ) -> None:
-    """Declare the keys in which runs differ, with `parameters` first, and the `metrics`: tags by name.
+    """Declare the tab's columns, and rewrite the rows whose columns mix types.
 
-    The tab opens with five keys whatever they hold, so constant ones would push the metrics off the screen.
+    The columns are `parameters`, the other keys in which runs differ, and `metrics`, which maps names to
+    tags. Constant keys are left out: the tab opens with five keys, which could push the metrics off screen.
     """
     types: dict[str, set[type]] = {key: set() for key in parameters}
     for row in rows.values():
@@ -55,7 +56,8 @@ def write_columns(
     experiment = api_pb2.Experiment()
     for key, seen in types.items():
         values = {spelled(row.get(key)) for row in rows.values()}
-        if seen - {type(None)} and (len(values) > 1 or key in parameters):
+        has_a_value = bool(seen - {type(None)})
+        if has_a_value and (len(values) > 1 or key in parameters):
             kind = TYPES.get(str if key in mixed else next(iter(seen)), api_pb2.DATA_TYPE_STRING)
             experiment.hparam_infos.add(name=key, type=kind, differs=key in parameters)
     for name, tag in metrics.items():

@@ -14,9 +14,9 @@ from spkrec.reporting.formats import COSTS, METRIC_HEADER, SYNTHETIC_NOTE, is_ra
 from spkrec.reporting.settings import flatten, spelled
 from spkrec.reporting.tables import Table
 
-# Single values make charts of one dot, so they come after the training curves, whatever those are called.
+# Single values make charts of one dot, so "z_" sorts them after the training curves.
 METRICS, SIZES, SECONDS, PICTURES = "z_metrics", "z_sizes", "z_seconds", "z_pictures"
-HEADLINE = "1_metrics"  # of a run that is in no sweep, and so has no summary to lead with
+HEADLINE = "1_metrics"  # the first section of a single run, which has no sweep's summary to show there
 
 
 def metric_tag(name: str) -> str:
@@ -46,7 +46,7 @@ class JobLog(EventFile):
         self.picture(self._picture_tag(tag), as_picture(source, self.synthetic), copy_to)
 
     def headline(self, metrics: dict[str, Any], chosen: str) -> None:
-        """These lead the HParams tab of several single runs."""
+        """Log the `chosen` metric, accuracy and EER so that they lead the HParams tab of single runs."""
         shown = numeric({name: metrics.get(name) for name in (chosen, "accuracy", "eer")})
         self.scalars({f"{HEADLINE}/{name}": value for name, value in shown.items()})
 

@@ -16,7 +16,7 @@ from spkrec.metrics.arrays import as_array
 
 
 def as_picture(source: Any, synthetic: bool = False) -> Image.Image:
-    """From a figure, values (H, W) to colour, or RGB (H, W, 3 or 4) in [0, 1] or 0 to 255."""
+    """An RGB picture of a figure, of values (H, W) to colour, or of pixels (H, W, 3 or 4) up to 1 or 255."""
     if isinstance(source, Figure):
         if synthetic:
             mark_synthetic(source)
@@ -34,6 +34,7 @@ def as_picture(source: Any, synthetic: bool = False) -> Image.Image:
 
 
 def mark_synthetic(figure: Figure) -> None:
+    """Write "synthetic data" up the figure's right edge, and make room for it."""
     figure.text(0.998, 0.01, "synthetic data", ha="right", va="bottom", rotation=90, color="firebrick")
     if isinstance(layout := figure.get_layout_engine(), ConstrainedLayoutEngine):
         layout.set(rect=(0, 0, 1 - 0.12 / figure.get_figwidth(), 1))

@@ -12,7 +12,7 @@ MAX_SIZE = 200  # the Projector itself projects larger vectors at random
 
 
 def write_vectors(folder: Path, vectors: np.ndarray, labels: pl.DataFrame, name: str) -> None:
-    """Vectors (N, E) with a row of labels each. The Projector shows the first column of those."""
+    """Write vectors (N, E), with a row of labels each. The Projector names points by the first column."""
     if vectors.shape[1] > MAX_SIZE:
         vectors = _principal_parts(vectors)
     pl.DataFrame(vectors).write_csv(folder / VECTORS, separator="\t", include_header=False)
@@ -25,6 +25,6 @@ def write_vectors(folder: Path, vectors: np.ndarray, labels: pl.DataFrame, name:
 
 
 def _principal_parts(vectors: np.ndarray) -> np.ndarray:
-    """(N, MAX_SIZE) at most, with the inner products of the vectors (N, E) as nearly as can be."""
+    """Vectors (N, E) in at most MAX_SIZE dimensions, by an uncentred PCA that best keeps inner products."""
     values, axes = np.linalg.eigh((vectors @ vectors.T).astype(np.float64))
     return (axes * np.sqrt(values.clip(min=0)))[:, ::-1][:, :MAX_SIZE].astype(np.float32)

@@ -27,7 +27,7 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Setting]:
 def as_typed(
     config: Mapping[str, Any], choices: Mapping[str, Any], swept: Mapping[str, Any]
 ) -> dict[str, Setting]:
-    """Config groups by the name of their option, and every other value by its dotted key."""
+    """A job's settings as a command line gives them: `group=option`, and other values by dotted key."""
     return flatten(config) | {key.lstrip("+~"): plain(value) for key, value in {**choices, **swept}.items()}
 
 

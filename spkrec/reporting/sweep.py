@@ -38,7 +38,7 @@ def summarize(folder: Path) -> int:
     table.print()
 
     write_table(_spreadsheet(rows, parameters, marks), folder / "summary.csv")
-    remove_events(folder / "summary", "summary", below=True)
+    remove_events(folder / "summary", "summary", recursive=True)
     with EventFile(folder / "summary", "summary") as events:
         events.table(f"{SECTION}/table", table)
         if printed:
@@ -78,6 +78,7 @@ def _status(row: Row) -> str:
 
 
 def _interval_notes(rows: Sequence[Row], metric: str, marks: list[str]) -> list[str]:
+    """Notes on what the table's means, brackets and marks stand for."""
     notes, covered = [], []
     bracketed = [row.estimates[metric] for row in rows if row.interval(metric)]
     if bracketed and all(estimate.draws is not None for estimate in bracketed):
@@ -90,8 +91,8 @@ def _interval_notes(rows: Sequence[Row], metric: str, marks: list[str]) -> list[
         notes.append(f"In brackets: 95 % intervals over {' and '.join(covered)}.")
     if "tied" in marks:
         notes.append(standings_note(metric))
-    if idle := sum(row.seeds_change_nothing for row in rows):
-        where = "" if idle == len(rows) else f" in {idle} of the {len(rows)} rows"
+    if unchanged := sum(row.seeds_change_nothing for row in rows):
+        where = "" if unchanged == len(rows) else f" in {unchanged} of the {len(rows)} rows"
         copies = sum(job.record.same_as is not None for row in rows for job in row.finished)
         spared = f" Jobs that took another seed's results and were not computed: {copies}." if copies else ""
         notes.append(f"The seeds changed nothing{where}, so they add no evidence.{spared}")
@@ -99,6 +100,7 @@ def _interval_notes(rows: Sequence[Row], metric: str, marks: list[str]) -> list[
 
 
 def _notes(jobs: Sequence[Job], varied: list[str], superseded: list[Job]) -> list[str]:
+    """The jobs' own notes, and warnings of jobs that were left out, are out of date or failed."""
     notes = list(dict.fromkeys(note for job in jobs for note in job.metrics.get("notes", ())))
     if superseded:
         notes.append(f"Older jobs left out, because the same config ran again: {len(superseded)}.")
@@ -120,12 +122,13 @@ def _notes(jobs: Sequence[Job], varied: list[str], superseded: list[Job]) -> lis
 
 
 def _spreadsheet(rows: Sequence[Row], parameters: list[str], marks: list[str]) -> pl.DataFrame:
+    """The table of summary.csv."""
     columns: dict[str, list[Any]] = {}
     for key in parameters:
-        numbers = all(is_number(row.setting.get(key, 0)) for row in rows)
-        columns[key] = [
-            row.label(key) if key in row.setting and not numbers else row.setting.get(key) for row in rows
-        ]
+        if all(is_number(row.setting[key]) for row in rows if key in row.setting):
+            columns[key] = [row.setting.get(key) for row in rows]
+        else:
+            columns[key] = [row.label(key) if key in row.setting else None for row in rows]
     for metric in metric_names(rows):
         columns[metric] = [row.mean(metric) for row in rows]
         intervals = [row.interval(metric) for row in rows]

@@ -18,15 +18,16 @@ from spkrec.reporting.sweep_rows import Row, ordered_labels
 MARKERS = "osD^vPX"
 MAX_TICKS = 12
 MAX_LEGEND = 24
+LEGEND_LETTERS, HANDLE_LETTERS = 56, 9  # the width of a paper's legend, and of the line before each label
 MAX_WITH_BARS = 8  # lines; more would vanish behind their bars
 
 
 class Lines(NamedTuple):
-    """The numeric parameter with most values runs across; each setting of the others is a line."""
+    """A sweep's rows as lines. The numeric parameter with most values runs along the x axis."""
 
-    across: str
-    numeric: bool
-    others: list[str]
+    across: str  # the parameter on the x axis
+    numeric: bool  # whether all its values are numbers
+    others: list[str]  # the other parameters that vary; each setting of them is a line
     rows: dict[str, list[Row]]  # by the line's label
 
     @classmethod
@@ -42,14 +43,15 @@ class Lines(NamedTuple):
 
 
 def sweep_figure(rows: Sequence[Row], parameters: Sequence[str], metric: str, paper: bool = False) -> Figure:
-    """For the screen, or for one column of a paper."""
+    """The metric against the parameters, sized for the screen or for one column of a paper."""
     lines = Lines.of(rows, parameters)
     figure = Figure(
         figsize=(5.6, 3.8) if len(lines.rows) <= MAX_WITH_BARS else (8, 4.8), dpi=120, layout="constrained"
     )
     axes = figure.add_subplot(xlabel=literal(lines.across), ylabel=paper_heading(metric))
     positions = _lay_out_axis(axes, rows, lines.across, letters=36 if paper else 80)
-    count, unit = len(lines.rows), 100 if is_rate(metric) else 1
+    count = len(lines.rows)
+    unit = 100 if is_rate(metric) else 1
     with_bars = count <= MAX_WITH_BARS and any(row.interval(metric) for row in rows)
     handles: list[Any] = []
     styles = _styles(lines)
@@ -59,7 +61,8 @@ def sweep_figure(rows: Sequence[Row], parameters: Sequence[str], metric: str, pa
         y = unit * np.array([row.mean(metric) for row in line], dtype=float)
         ends = unit * np.array([row.interval(metric) or (np.nan, np.nan) for row in line]).T
         # Points of one value stand side by side, so that their bars stay apart.
-        inches = (index - (count - 1) / 2) * (0.035 if paper else 0.06) if with_bars else 0
+        spacing = 0.035 if paper else 0.06
+        inches = (index - (count - 1) / 2) * spacing if with_bars else 0
         aside = axes.transData + ScaledTranslation(inches, 0, figure.dpi_scale_trans)
         bars = np.abs(ends - y) if with_bars else None
         handles.append(axes.errorbar(x, y, bars, elinewidth=0.7, **styles[index]))
@@ -76,7 +79,10 @@ def sweep_figure(rows: Sequence[Row], parameters: Sequence[str], metric: str, pa
 
 
 def _styles(lines: Lines) -> list[dict[str, Any]]:
-    """The colour tells a line's first parameter. The marker and dashes tell the others, or else that too."""
+    """A style for each line. The colour shows the first of `lines.others`.
+
+    The marker and dashes show the remaining parameters, or repeat the first if it is the only one.
+    """
     settings = [[line[0].label(key) for key in lines.others] for line in lines.rows.values()]
     colours = list(dict.fromkeys(tuple(setting[:1]) for setting in settings))
     shapes = list(dict.fromkeys(tuple(setting[1:] or setting) for setting in settings))
@@ -96,7 +102,8 @@ def _add_legend(figure: Figure, handles: list[Any], lines: Lines, paper: bool) -
         names.append(f"(first {MAX_LEGEND})")
     options: dict[str, Any]
     if paper:
-        columns = max(min(len(labels), 56 // (max(map(len, labels)) + 9)), 1)
+        fitting = LEGEND_LETTERS // (max(map(len, labels)) + HANDLE_LETTERS)
+        columns = max(min(len(labels), fitting), 1)
         options = {
             "title": ", ".join(names),
             "loc": "outside lower center",
@@ -119,17 +126,18 @@ def _lay_out_axis(axes: Axes, rows: Sequence[Row], parameter: str, letters: int)
     """Set the scale and ticks of an x axis with room for `letters`, and return each value's position."""
     labels = ordered_labels(rows, parameter)
     if not _numeric(rows, parameter):
-        slanted: dict[str, Any] = (
-            {"rotation": 30, "ha": "right"} if (max(map(len, labels)) + 1) * len(labels) > letters else {}
-        )
+        crowded = (max(map(len, labels)) + 1) * len(labels) > letters
+        slanted: dict[str, Any] = {"rotation": 30, "ha": "right"} if crowded else {}
         axes.set_xticks(
             range(len(labels)), [literal(shortened(label, letters // 2)) for label in labels], **slanted
         )
         axes.set_xlim(-0.5, len(labels) - 0.5)
         return {label: index for index, label in enumerate(labels)}
     values = np.array(labels, dtype=float)
-    if len(values) > 2 and values[0] > 0 and (all(np.log2(values) % 1 == 0) or values[-1] >= 30 * values[0]):
-        axes.set_xscale("log", base=2)
+    if len(values) > 2 and values[0] > 0:
+        are_powers_of_two = all(np.log2(values) % 1 == 0)
+        if are_powers_of_two or values[-1] >= 30 * values[0]:
+            axes.set_xscale("log", base=2)
     if len(values) <= MAX_TICKS:
         axes.set_xticks(values, [f"{value:g}" for value in values])
         axes.minorticks_off()

@@ -23,8 +23,8 @@ class JobRecord(msgspec.Struct):
     status: str
     error: str | None = None
     config: dict[str, Any] = {}
-    choices: dict[str, Any] = {}
-    swept: dict[str, Any] = {}
+    choices: dict[str, Any] = {}  # the option of each config group
+    swept: dict[str, Any] = {}  # this job's value of each swept key
     config_key: str = ""
     data_key: str = ""
     code_key: str = ""  # of spkrec and its libraries
@@ -44,7 +44,7 @@ class Job:
 
     @classmethod
     def read(cls, folder: Path) -> "Job":
-        """A damaged folder is a failed job: it must not cost the summary of the others."""
+        """Read a job's folder. A damaged one counts as failed, so that the others are still summarised."""
         record = JobRecord("failed", config_key=str(folder))
         try:
             record = msgspec.convert(_read_json(folder / "job.json"), JobRecord)
@@ -80,11 +80,14 @@ def read_jobs(folder: Path) -> tuple[list[Job], list[Job]]:
 
 
 def possibly_stale(jobs: Sequence[Job], superseded: Sequence[Job]) -> list[Job]:
-    """Jobs that have not run again since another one's rerun showed that the data or the code changed."""
+    """The finished jobs that started before the data or the code is known to have changed.
+
+    A change shows where one config ran twice, with different keys.
+    """
     latest = {job.record.config_key: job.record for job in jobs}
     reruns = [(job.record, latest[job.record.config_key]) for job in superseded if job.failure is None]
-    first = min((new.started for old, new in reruns if new.data_key != old.data_key), default=0.0)
-    return [job for job in jobs if job.failure is None and job.record.started < first]
+    changed_at = min((new.started for old, new in reruns if new.data_key != old.data_key), default=0.0)
+    return [job for job in jobs if job.failure is None and job.record.started < changed_at]
 
 
 def find_parameters(jobs: Sequence[Job]) -> list[str]:
@@ -105,8 +108,10 @@ def _explains(parameter: str, key: str, jobs: Sequence[Job], is_group: bool) -> 
     if all(cause == effect for cause, effect in pairs):
         return True
     always_swept = all(parameter in job.record.swept for job in jobs)
+    # A swept group, such as `experiment`, may also set keys outside its own name.
     in_reach = key.startswith(f"{parameter}.") or always_swept
-    return is_group and in_reach and len(pairs) == len(dict(pairs))
+    one_value_per_option = len(pairs) == len(dict(pairs))
+    return is_group and in_reach and one_value_per_option
 
 
 def _read_json(path: Path) -> Any:

@@ -59,8 +59,10 @@ def group_rows(jobs: Sequence[Job], parameters: Sequence[str]) -> list[Row]:
 
 
 def ordered_labels(rows: Sequence[Row], parameter: str) -> list[str]:
+    """A parameter's distinct values as text: names in the order of the rows, then numbers by size."""
     values = {row.label(parameter): row.setting.get(parameter) for row in rows}
-    return sorted(values, key=lambda label: (1, values[label]) if is_number(values[label]) else (0, 0))
+    names = [label for label, value in values.items() if not is_number(value)]
+    return names + sorted((label for label in values if label not in names), key=float)
 
 
 def metric_names(rows: Sequence[Row]) -> list[str]:
@@ -68,7 +70,7 @@ def metric_names(rows: Sequence[Row]) -> list[str]:
 
 
 def standings(estimates: Sequence[Estimate | None], metric: str) -> list[str]:
-    """For each, "best", "tied" if it cannot be told from the best, or ""."""
+    """A mark for each estimate: "best", "tied" if it cannot be told from the best, or ""."""
     known = {place: estimate for place, estimate in enumerate(estimates) if estimate}
     if len(known) < 2:
         return [""] * len(estimates)

@@ -16,7 +16,11 @@ MAX_LINES = 24
 def write_lines(
     folder: Path, section: str, rows: Sequence[Row], parameters: Sequence[str], metric: str
 ) -> None:
-    """Each line is a run of its own below `folder`. The chart's name says what its steps are."""
+    """Write each line of the chart as a TensorBoard run below `folder`.
+
+    A step is the parameter times the power of ten that makes it whole, or else the row's number in the
+    table. The chart's name says which.
+    """
     lines = Lines.of(rows, parameters)
     if lines.numeric and len(lines.rows) <= MAX_LINES:
         exponents = [Decimal(row.label(lines.across)).normalize().as_tuple().exponent for row in rows]

@@ -29,7 +29,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
-    labels: int = 1  # columns of names; numbers follow
+    labels: int = 1  # how many leading columns hold names, and are aligned left; the rest hold numbers
 
     def print(self) -> None:
         console = Console(markup=False, emoji=False, highlight=False)
@@ -66,7 +66,7 @@ class Table:
         return "".join([head, rule, *body, *(f"\n{_markdown(note)}\n" for note in self.notes)])
 
     def latex(self) -> str:
-        """A tabular for booktabs. The notes are comments, for a caption, but for that on synthetic data."""
+        """A tabular for booktabs. Notes become comments, but synthetic data also get a visible last row."""
         head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
         columns = ("l" * self.labels).ljust(len(self.header), "r")
         lines = [f"% {_one_line(note)}" for note in (r"Needs \usepackage{booktabs}.", *self.notes)]
