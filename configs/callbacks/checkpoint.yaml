@@ -1,4 +1,4 @@
 checkpoint:
   _target_: lightning.pytorch.callbacks.ModelCheckpoint
-  monitor: null  # a curve, to keep the best epoch of its stage; null keeps the last of every stage
+  monitor: null  # a curve's name keeps the best epoch of that curve's stage; null keeps every stage's last
   mode: min

@@ -1,5 +1,5 @@
 early_stopping:
   _target_: lightning.pytorch.callbacks.EarlyStopping
-  monitor: ???  # a curve, such as network_gradient/loss
+  monitor: ???  # a curve's name, such as network_gradient/loss
   mode: min
   patience: 3

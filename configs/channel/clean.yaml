@@ -2,7 +2,7 @@ _target_: spkrec.data.Channel
 sample_rate: 16000
 low_hz: null
 high_hz: null
-snr_db: null  # noise on the tests
+snr_db: null  # adds noise to the tests, at this signal-to-noise ratio
 snr_spread_db: 0.0  # each take's ratio is drawn within this of snr_db
 noise: null  # a folder of noises; null is white noise
 rooms: null  # a folder of impulse responses, for the tests

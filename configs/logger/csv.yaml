@@ -1,4 +1,4 @@
 csv:
   _target_: lightning.pytorch.loggers.CSVLogger
-  name: ""  # with the next, this puts metrics.csv in the job's own folder
+  name: ""  # an empty name and version put metrics.csv in the job's own folder
   version: ""

@@ -1,2 +1,2 @@
-# For experiments that name their own members, which would be merged with those of fusion.yaml.
+# A fusion with no members, for experiments that list their own. fusion.yaml would add two more.
 _target_: spkrec.models.Fusion

@@ -4,5 +4,5 @@ components: 64
 iterations: 10
 relevance: 16.0
 space: anchors  # or eigenvoices
-references: 256
-dimensions: 100
+references: 256  # background speakers used, at most
+dimensions: 100  # kept, at most

@@ -6,4 +6,4 @@ adaptation: map  # map, mllr or liamap
 map_variances: false
 map_weights: false
 scoring: top  # top, exact or linear
-top: 5
+top: 5  # components scored for each frame, with scoring=top

@@ -1,4 +1,4 @@
-# A GMM-UBM on features times a matrix, which is trained by gradient through MAP enrolment and scoring.
+# A GMM-UBM on linearly projected features. The projection is trained through MAP enrolment and scoring.
 _target_: spkrec.steps.Projection
 components: 32
 epochs: 10

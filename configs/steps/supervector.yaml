@@ -3,5 +3,5 @@ supervector:
   components: 256
   iterations: 10
   relevance: 4.0
-  coarse: 10
-  temperature: 1.3
+  coarse: 10  # this many leading coefficients assign frames to components
+  temperature: 1.3  # above 1, a frame is shared among more components

@@ -7,4 +7,4 @@ precision: null  # this and the next three concern gradient stages only
 gradient_clip_val: null
 accumulate_grad_batches: null
 log_every_n_steps: null
-threads: null  # spkrec's own: for each process; null leaves the choice to torch
+threads: null  # for each process; null leaves the choice to torch. This one is not Lightning's
