@@ -74,9 +74,10 @@ def _training_rows(recordings: Sequence[Recording], tried: set[str]) -> list[Rec
 def _parse(row: Row, layout: Layout) -> tuple[str, str, bool]:
     """The enrolment, the test with its side, and whether they are one person."""
     enrolment, test, label, side = (row.cells.get(role, "") for role in ("speaker", "path", "target", "side"))
-    target = layout.labels.get(label.lower())
-    if row.problem or not enrolment or not test or target is None:
+    if row.problem or not (enrolment and test and label):
         raise InputError(row.problem or f"expected {', '.join(layout.columns)}, as on the other lines")
+    if (target := layout.labels.get(label.lower())) is None:
+        raise InputError(f"expected a label such as 1, 0, target or nontarget, found {label!r}")
     if (channel := parse_side(side)) is not None:
         test += f":{side_name(channel)}"
     return enrolment, test, target

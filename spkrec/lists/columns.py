@@ -52,7 +52,8 @@ FALSE_WORDS = (
     *("0", "0.0", "0,0", "-1", "false", "no"),
     *("nontarget", "non-target", "imp", "impostor", "different"),
 )
-LABELS = dict.fromkeys(TRUE_WORDS, True) | dict.fromkeys(FALSE_WORDS, False)
+SAVETXT_LABELS = {f"{number:.18e}": number == 1 for number in (1, 0, -1)}  # as numpy.savetxt writes them
+LABELS = dict.fromkeys(TRUE_WORDS, True) | dict.fromkeys(FALSE_WORDS, False) | SAVETXT_LABELS
 SPOOFING_LABELS = {"bonafide": True, "spoof": False}  # only in columns that the user has named
 NO_SCORE_WORDS = ("", "na", "n/a", "#n/a", "null", "none")
 

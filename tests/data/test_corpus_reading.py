@@ -259,6 +259,7 @@ def test_voxceleb_trials_enrol_recordings(root):
         ("1 ann/0.wav ann/9.wav", "line 1: ann/9.wav is not in the corpus"),
         ("1 ann/0.wav 1.wav", "any of 2 recordings"),
         ("1 ann/0.wav ann/1.wav\nann/0.wav ann/1.wav", "line 2: expected"),
+        ("1 ann/0.wav ann/1.wav\nn/a ann/0.wav bob/1.wav", "line 2: expected a label .* found 'n/a'"),
         ("ann/0.wav ann/1.wav", "expected lines like"),
         ("".join(f"ann ann/{take}.wav target\n" for take in range(4)), "no recording is left to enrol ann"),
     ],

@@ -5,6 +5,7 @@ import itertools
 import json
 import shutil
 
+import numpy as np
 import pytest
 from takes import call, pitches, tone, write
 
@@ -14,6 +15,7 @@ from spkrec.data.corpus import read_recordings
 from spkrec.data.recording import Probe
 from spkrec.data.splits import assign_splits
 from spkrec.errors import InputError
+from spkrec.evaluation.score_files import read_scores
 
 
 @pytest.fixture
@@ -283,3 +285,9 @@ def test_donors_of_dubbed_takes_follow_neither_bytes_nor_order(tmp_path, monkeyp
     monkeypatch.setattr(variants, "has_video", lambda row: True)
     rows = [Recording(tmp_path, f"{take}.mp4", "ann") for take in range(8)]
     assert len(donors(rows, "old")) == 8 and donors(rows, "old") == donors(rows[::-1], "new")
+
+
+def test_labels_as_numpy_saves_them(tmp_path):
+    np.savetxt(tmp_path / "scores.txt", [[2.5, 1], [-0.5, 0], [0.25, -1]])
+    trials = read_scores(tmp_path / "scores.txt")
+    assert trials.select("score", "target").rows() == [(2.5, True), (-0.5, False), (0.25, False)]
