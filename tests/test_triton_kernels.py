@@ -62,3 +62,15 @@ def test_kernel_compiles_for_sm_90(kernel, sizes, monkeypatch):
     getattr(kernel.kernel_module, kernel.name)(*kernel.arguments(sizes))
     assert compiled
     assert all(binary.asm["cubin"] and binary.metadata.shared <= SHARED_MEMORY for binary in compiled)
+
+
+def test_a_launch_moves_indices_on_the_cpu_to_the_device():
+    """The torch forms take them, and Triton refuses them on a card. The meta device stands in for one."""
+    from spkrec.kernels.cuda.tiles import launch
+
+    received = []
+    kernel = {(3,): lambda *arguments: received.extend(arguments)}  # indexed by its grid, as Triton's are
+    frames = torch.empty(2, 5, device="meta")
+    launch(kernel, 3, frames, torch.tensor([[0, 1], [1, 1]]).T, 5)
+    assert received[0] is frames and received[2] == 5
+    assert received[1].is_meta and received[1].is_contiguous()

@@ -13,21 +13,30 @@ from torch import Tensor
 
 
 def launch(kernel: Any, programs: int, *arguments: Tensor | float, **constants: Any) -> None:
-    """Run on the device of the first argument. Outputs must be contiguous already; inputs are made so."""
-    if programs:
-        arguments = tuple(value.contiguous() if isinstance(value, Tensor) else value for value in arguments)
-        with torch.cuda.device_of(arguments[0]):
-            kernel[(programs,)](*arguments, **constants)
+    """Run so many programs on the device of the first argument, which is a tensor.
+
+    Outputs must be contiguous and on that device. Inputs are copied if they are not: torch indexes a card's
+    tensors with indices on the CPU, but Triton refuses them.
+    """
+    if not programs:
+        return
+    first = arguments[0]
+    assert isinstance(first, Tensor)
+    ready = [
+        value.to(first.device).contiguous() if isinstance(value, Tensor) else value for value in arguments
+    ]
+    with torch.cuda.device_of(first):
+        kernel[(programs,)](*ready, **constants)
 
 
 def dot_tile(size: int, largest: int) -> int:
-    """The side of a tile that covers `size` if it can. A matrix product needs at least 16."""
+    """The power of two that covers `size`, up to `largest`. Triton's matrix product needs at least 16."""
     return min(max(triton.next_power_of_2(size), 16), largest)
 
 
 @triton.jit
 def split(index: tl.tensor, count: tl.tensor) -> tuple:
-    """A flat index as (outer, inner), where inner runs to `count`."""
+    """divmod(index, count), with the quotient in 64 bits so that offsets made from it cannot overflow."""
     return index.to(tl.int64) // count, index % count
 
 
@@ -47,9 +56,9 @@ def windowed(
     window: tl.tensor,
     PREEMPHASIS: tl.constexpr,
 ) -> tl.tensor:
-    """(frames, offsets) of the pre-emphasised frames at `starts`, in the window's precision.
+    """The samples at `offsets` in the frames at `starts`, pre-emphasised and windowed: (frames, offsets).
 
-    Zero where a frame is not `live` or an offset is not `inside`.
+    They have the window's precision, and are zero where a frame is not `live` or an offset not `inside`.
     """
     weights = tl.load(window + offsets, inside, 0.0)
     positions, mask = starts[:, None] + offsets[None, :], live[:, None] & inside[None, :]
