@@ -7,24 +7,26 @@ import torch.nn.functional as F
 from torch import Tensor
 
 TRANSITION_HZ = 100  # the width of each band edge, from the pass band to 60 dB down
-SAMPLES_AT_ONCE = 1 << 19
+SAMPLES_AT_ONCE = 1 << 19  # in one call of the FFT, which bounds the memory
 
 
 def band_limit(waveform: Tensor, low_hz: float, high_hz: float, sample_rate: int) -> Tensor:
+    """Keep only the frequencies from `low_hz` to `high_hz`."""
     taps = _band_pass(low_hz, high_hz, sample_rate)
     return convolve(waveform, taps.to(waveform), len(taps) // 2)
 
 
 def reverberate(waveform: Tensor, response: Tensor) -> Tensor:
-    """Through an impulse response (L,), whose peak counts as the direct sound. The power is kept."""
+    """Convolve with an impulse response (L,), whose peak counts as the direct sound. The power is kept."""
     peak = int(response.abs().argmax())
     wet = convolve(waveform, response[: peak + len(waveform)].to(waveform), peak)
     return wet * (waveform.norm() / wet.norm().clamp(min=1e-30))
 
 
 def convolve(waveform: Tensor, taps: Tensor, advance: int) -> Tensor:
-    """The convolution from sample `advance` on, by overlap-save: fast at any length, in little memory."""
+    """N samples of the convolution with taps (L,), from sample `advance` on. It uses overlap-save."""
     overlap = len(taps) - 1
+    # The FFT's size is a power of two: at least four times the filter, unless less holds the whole result.
     size = min(4 << max(overlap, 255).bit_length(), 1 << (len(waveform) + overlap).bit_length())
     step = size - overlap
     padded = F.pad(waveform, (overlap - advance, advance + step - len(waveform) % step))
@@ -39,6 +41,7 @@ def convolve(waveform: Tensor, taps: Tensor, advance: int) -> Tensor:
 @functools.lru_cache(maxsize=32)
 def _band_pass(low_hz: float, high_hz: float, sample_rate: int) -> Tensor:
     """A Kaiser-windowed sinc (odd,), 6 dB down at the two edges."""
+    # The length and β are Kaiser's formulas for 60 dB of attenuation.
     half = round(1.82 * sample_rate / TRANSITION_HZ)
     low, high = (min(2 * edge / sample_rate, 1.0) for edge in (low_hz, high_hz))
     steps = torch.arange(-half, half + 1, dtype=torch.float64)

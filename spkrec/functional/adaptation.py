@@ -8,13 +8,16 @@ from torch import Tensor
 
 from spkrec.functional.mixture import Mixture, Statistics
 
+VARIANCE_FLOOR = 0.01  # of an adapted variance, as a share of the prior's
+
 
 def map_adapt(
     prior: Mixture, statistics: Statistics, relevance: float, variances: bool = False, weights: bool = False
 ) -> Mixture:
-    """MAP means and, if asked, variances and weights: the prior counts as `relevance` frames a component.
+    """Adapt the prior's means by MAP and, if asked, its variances and weights.
 
-    The leading axes of `statistics` become those of the result.
+    In each component, the prior counts as `relevance` frames. The result is a stack of mixtures with the
+    leading axes of `statistics`.
     """
     dtype, prior = prior.means.dtype, prior.to(torch.float64)
     counts = statistics.counts[..., None]
@@ -22,7 +25,8 @@ def map_adapt(
     new_variances, new_weights = prior.variances.to(dtype), prior.weights.to(dtype)
     if variances:
         squares = statistics.squares + relevance * (prior.variances + prior.means.square())
-        new_variances = torch.maximum(squares / (counts + relevance) - means.square(), 0.01 * prior.variances)
+        new_variances = squares / (counts + relevance) - means.square()
+        new_variances = torch.maximum(new_variances, VARIANCE_FLOOR * prior.variances)
     if weights:
         trust = statistics.counts / (statistics.counts + relevance)
         shares = statistics.counts / statistics.counts.sum(-1, keepdim=True).clamp(min=1e-10)
@@ -67,18 +71,23 @@ def mllr(prior: Mixture, statistics: Statistics, relevance: float) -> Tensor:
     residuals = (statistics.sums - statistics.counts[..., None] * prior.means) / prior.variances
     outer = (extended[:, :, None] * extended[:, None]).flatten(1)
     normal = (occupancy.mT @ outer).unflatten(-1, (dim + 1, -1))
-    ridge = torch.diag_embed(1e-9 * normal.diagonal(dim1=-2, dim2=-1) + 1e-12)  # for fewer components than D
+    # With D components or fewer, the equations are singular without a ridge.
+    ridge = torch.diag_embed(1e-9 * normal.diagonal(dim1=-2, dim2=-1) + 1e-12)
     change = torch.linalg.solve(normal + ridge, (residuals.mT @ extended)[..., None])[..., 0]
     return (change + torch.eye(dim, dim + 1).to(change)).to(dtype)
 
 
 def apply_mllr(mixture: Mixture, maps: Tensor) -> Mixture:
+    """A stack of copies of one mixture, with the means moved by each of the maps (..., D, D + 1)."""
     means = (F.pad(mixture.means, (0, 1), value=1.0).double() @ maps.mT.double()).to(maps.dtype)
     return Mixture(mixture.weights.expand(means.shape[:-1]), means, mixture.variances.expand_as(means))
 
 
 def linear_scores(ubm: Mixture, means: Tensor, statistics: Statistics) -> Tensor:
-    """(B, M): the ratio per frame to first order in the means (M, K, D), from UBM statistics (B,)."""
+    """(B, M): the log-likelihood ratio per frame against the UBM, to first order in the change of the means.
+
+    `means` (M, K, D) are the adapted models', and `statistics` (B,) the tests' under the UBM.
+    """
     residuals = statistics.sums - statistics.counts[..., None] * ubm.means
     residuals = residuals / statistics.counts.sum(1).clamp(min=1e-10)[:, None, None]
     return residuals.flatten(1) @ ((means - ubm.means) / ubm.variances).flatten(1).T.double()

@@ -12,6 +12,7 @@ All scores are logs, and -inf forbids an arc, a start or an end. The shared argu
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from spkrec.functional.padding import (
@@ -25,7 +26,7 @@ from spkrec.functional.padding import (
 from spkrec.kernels import primitive, uncompiled
 
 NEVER = -torch.inf
-MAX_SCANNED_STATES = 8  # `_scan` does as many times the loop's arithmetic as there are states
+MAX_SCANNED_STATES = 8  # with S states, `_scan` needs S times the arithmetic of a loop over frames
 
 
 class Posteriors(NamedTuple):
@@ -46,7 +47,7 @@ def _logsumexp(values: Tensor, dim: int) -> Tensor:
 def best_paths(
     emissions: Tensor, lengths: Tensor, transitions: Tensor, conditions: Tensor, start: Tensor, end: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The Viterbi recursion in float64, on arguments as `_prepare` returns them."""
+    """Viterbi in float64, on arguments from `_prepare`: the best scores (B,) and their paths (B, T)."""
     running = length_mask(lengths, emissions.shape[1])
     emissions = zero_padding(emissions, lengths)
     scores, pointers = start + emissions[:, 0], []
@@ -55,7 +56,8 @@ def best_paths(
         scores = (best + emissions[:, t]).where(running[:, t, None], scores)
         pointers.append(sources.short())
     totals, state = (scores + end).max(1)
-    totals, path = totals.where((lengths > 0) & (totals != NEVER), NEVER), [state]  # no path, no gradient
+    totals = totals.where((lengths > 0) & (totals != NEVER), NEVER)  # without a path, the gradient is zero
+    path = [state]
     for t in range(emissions.shape[1] - 1, 0, -1):
         state = pointers[t - 1].gather(1, state[:, None])[:, 0].long().where(running[:, t], state)
         path.append(state)
@@ -63,7 +65,7 @@ def best_paths(
 
 
 def _scan(first: Tensor, steps: Tensor) -> Tensor:
-    """Scores (B, S) carried through steps (B, N, S, S) -> (B, N + 1, S), in log N rounds.
+    """The forward recursion in log N rounds: first scores (B, S) and steps (B, N, S, S) -> (B, N + 1, S).
 
     Steps are joined in pairs, which gives the even frames. Each odd frame is one step after an even one.
     """
@@ -84,7 +86,7 @@ def forward_lattice(
     """Float64 (B, T, S): the log probability of the frames up to t, ending in each state; -inf in padding."""
     emissions = zero_padding(emissions, lengths)
     (batch, frames, states), first = emissions.shape, start + emissions[:, 0]
-    if emissions.is_cuda and states <= MAX_SCANNED_STATES:  # a card would wait for each frame's launches
+    if emissions.is_cuda and states <= MAX_SCANNED_STATES:  # on a card, launches cost more than arithmetic
         parts = [
             _scan(first[rows], transitions[conditions[rows, 1:]] + emissions[rows, 1:, None])
             for rows in chunks(batch, frames * states**3, emissions)
@@ -125,10 +127,11 @@ def _prepare(
         conditions = conditions.long()
         try:
             check_range(conditions, len(transitions), "conditions")
-        except ValueError:  # padding may hold anything
+        except ValueError:  # padding may hold anything, so check again without it
             conditions = zero_padding(conditions, lengths)
             check_range(conditions, len(transitions), "conditions")
-        conditions = conditions if conditions.is_cpu else zero_padding(conditions, lengths)
+        if not conditions.is_cpu:  # `check_range` has not looked at the padding there
+            conditions = zero_padding(conditions, lengths)
     free = transitions.new_zeros(states)
     start, end = ((free if edge is None else edge.double()).expand(batch, states) for edge in (start, end))
     return emissions, lengths, transitions, conditions, start, end
@@ -143,7 +146,9 @@ def viterbi(
     start: Tensor | None = None,
     end: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The best path's score (B,) and states (B, T). Padding is -1; so is a sequence with no path (-inf).
+    """The best path's score (B,) and its states (B, T), with -1 in the padding.
+
+    A sequence with no path scores -inf, and all its states are -1.
 
     >>> viterbi(torch.tensor([[[0.0, -2.0], [-3.0, 0.0]]]), torch.tensor([[0.0, -1.0], [-1.0, 0.0]]))
     (tensor([-1.]), tensor([[0, 1]]))
@@ -154,6 +159,7 @@ def viterbi(
 
 
 def _totals(lattice: Tensor, lengths: Tensor, end: Tensor) -> Tensor:
+    """(B,): the sum over the states of each sequence's last frame in a forward lattice, with end scores."""
     return _logsumexp(take_frames(lattice, (lengths[:, None] - 1).clamp(min=0))[:, 0] + end, 1)
 
 
@@ -167,8 +173,11 @@ def forward_scores(
     end: Tensor | None = None,
 ) -> Tensor:
     """(B,): the log-likelihood summed over all paths; -inf for a sequence with no path."""
-    emissions, lengths, *rest, end = _prepare(emissions, transitions, lengths, conditions, start, end)
-    return _totals(forward_lattice(emissions, lengths, *rest), lengths, end).to(emissions.dtype)
+    emissions, lengths, transitions, conditions, start, end = _prepare(
+        emissions, transitions, lengths, conditions, start, end
+    )
+    lattice = forward_lattice(emissions, lengths, transitions, conditions, start)
+    return _totals(lattice, lengths, end).to(emissions.dtype)
 
 
 @uncompiled
@@ -211,6 +220,11 @@ def path_arcs(paths: Tensor, conditions: Tensor, tables: int, states: int) -> Te
     arcs = (conditions[:, 1:] * states + paths[:, :-1]) * states + paths[:, 1:]
     counts = arcs[paths[:, 1:] >= 0].bincount(minlength=tables * states * states)
     return counts.view(tables, states, states).double()
+
+
+def path_occupancy(paths: Tensor, states: int) -> Tensor:
+    """Paths (B, T) -> integers (B, T, states): 1 for each frame's state, and all 0 where the path is -1."""
+    return F.one_hot(paths + 1, states + 1)[..., 1:]
 
 
 def equal_segments(lengths: Tensor, frames: int, states: int) -> Tensor:

@@ -21,6 +21,7 @@ def maximize(statistics: Statistics, previous: Mixture, floor: float = 1e-3, sha
     weights = safe / safe.sum(-2, keepdim=True)
 
     def per_variance(values: Tensor) -> Tensor:
+        """Values (..., K, 1) in a shape that broadcasts against the variances, diagonal or full."""
         return values[..., None] if full else values
 
     means = (statistics.sums / safe).where(seen, previous.means)
@@ -29,7 +30,8 @@ def maximize(statistics: Statistics, previous: Mixture, floor: float = 1e-3, sha
         per_variance(seen), previous.variances
     )
     found = Mixture(weights[..., 0], means, variances)
-    least = (found.merged()[1] * floor).clamp(min=MIN_VARIANCE)[..., None, :]
+    _, overall_variance = found.merged()
+    least = (overall_variance * floor).clamp(min=MIN_VARIANCE)[..., None, :]
     if shared:
         variances = (
             (per_variance(weights) * variances).sum(counts.ndim - 2, keepdim=True).expand_as(variances)
@@ -51,13 +53,14 @@ def _floor_eigenvalues(covariances: Tensor, least: Tensor) -> Tensor:
 
 
 def split_components(mixtures: Mixture, empty: Tensor, size: int) -> Mixture:
-    """Grow mixtures (G, K) to `size` components and refill the `empty` ones, by halving the heaviest.
+    """Grow mixtures (G, K) to `size` components and refill the `empty` (G, K) ones, by halving the heaviest.
 
-    The halves part along the axis where the component is widest, relative to the whole mixture.
+    The two halves move apart along the axis where the component is widest, relative to the whole mixture.
     """
     sources, sides = plan_splits(mixtures.weights, empty, size)
     spreads = mixtures.spreads
-    widest = (spreads / mixtures.merged()[1][:, None]).argmax(2, keepdim=True)
+    _, overall_variance = mixtures.merged()
+    widest = (spreads / overall_variance[:, None]).argmax(2, keepdim=True)
     axes = widest == torch.arange(spreads.shape[2], device=spreads.device)
     weights = take_frames(mixtures.weights, sources) / (1 + sides.abs())
     means = split_means(mixtures.means, axes * spreads.sqrt(), sources, sides)

@@ -34,7 +34,10 @@ def windowed_frames(waveforms: Tensor, window: Tensor, hop: int, preemphasis: fl
 
 @primitive()
 def sustained_peaks(energies: Tensor, counts: Tensor, span: int) -> Tensor:
-    """(B, T) -> (B, 1): the highest energy held for `span` frames on end, or else the highest of all."""
+    """(B, T) -> (B, 1): the highest energy that `span` consecutive frames all reach.
+
+    Where that is zero, as in a recording shorter than `span`, it is the highest energy of any frame.
+    """
     energies = energies.where(length_mask(counts, energies.shape[1]), 0)
     padded = F.pad(energies, (0, span - 1))
     running_minimum = -F.max_pool1d(-padded[:, None], span, stride=1)[:, 0]
@@ -55,9 +58,10 @@ def speech_level(energies: Tensor, counts: Tensor) -> Tensor:
 
 
 def speech_mask(energies: Tensor, counts: Tensor, range_db: float, ends_only: bool = False) -> Tensor:
-    """(B, T): frames within `range_db` of the speech level, or all frames from the first to the last such."""
+    """(B, T): the frames within `range_db` of the speech level. `ends_only` keeps the pauses between them."""
     keep = near_peaks(energies, counts, SUSTAINED_FRAMES, 10 ** (-range_db / 10))
     if ends_only:
-        seen = keep.cumsum(1)
-        return (seen > 0) & (keep | (seen < seen[:, -1:]))
+        so_far = keep.cumsum(1)
+        started, more_to_come = so_far > 0, so_far < so_far[:, -1:]
+        return started & (keep | more_to_come)
     return keep

@@ -14,8 +14,9 @@ from spkrec.kernels import primitive
 
 
 def _monomials(centred: Tensor, terms: Tensor) -> Tensor:
+    """Frames less their centre (..., D) -> (..., F)."""
     extended = F.pad(centred, (0, 1), value=1.0)
-    if len(terms) == 2 * centred.shape[-1] + 1:
+    if len(terms) == 2 * centred.shape[-1] + 1:  # diagonal covariances: z, z² and 1
         return torch.cat([centred, extended.square()], -1)
     return extended[..., terms[:, 0]] * extended[..., terms[:, 1]]
 
@@ -24,7 +25,9 @@ def _monomials(centred: Tensor, terms: Tensor) -> Tensor:
 def log_likelihoods(
     frames: Tensor, lengths: Tensor, centres: Tensor, coefficients: Tensor, terms: Tensor, pairs: Tensor
 ) -> Tensor:
-    """Frames (B, T, D) under models of S mixtures each: centres (M, D), coefficients (M, S, K, F).
+    """Log-likelihoods of frames (B, T, D) under M models, each of S mixtures: an HMM's states, say.
+
+    The models have centres (M, D) and coefficients (M, S, K, F).
 
     Returns (P, T, S) for pairs (P, 2) of (recording, model), zero past each length.
     """
@@ -67,8 +70,10 @@ def moments(
             peaks = logits.detach().amax(2, keepdim=True)
             masses = (logits - peaks).clamp(min=-50).exp()  # smaller values would be slow subnormals
             mass, weight = masses.sum(2, keepdim=True), weights[rows, span, None]
-            sums.index_put_((slots[rows],), (masses.mT @ (monomials * (weight / mass))).double(), True)
-            totals.index_put_((slots[rows],), (weight * (mass.log() + peaks)).double().sum((1, 2)), True)
+            weighted = masses.mT @ (monomials * (weight / mass))
+            log_likelihood = (weight * (mass.log() + peaks)).double().sum((1, 2))
+            sums.index_put_((slots[rows],), weighted.double(), accumulate=True)
+            totals.index_put_((slots[rows],), log_likelihood, accumulate=True)
     return sums, totals
 
 

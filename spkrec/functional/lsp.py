@@ -11,14 +11,14 @@ from spkrec.functional.padding import pad_to
 from spkrec.kernels import primitive, uncompiled
 
 MAX_STEPS = 12  # Laguerre's method needs about four; clustered roots need more
-ONE_WAY_DEGREE = 16
+ONE_WAY_DEGREE = 16  # above it, roots are searched for from both ends
 
 
 @functools.lru_cache
 def _operators(degree: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The numbers 0 to `degree`, and matrices (3, degree + 1, degree + 1) that multiply a Chebyshev series.
+    """The numbers 0 to `degree`, and three matrices (3, degree + 1, degree + 1).
 
-    They give the series itself and those of its first two derivatives.
+    A Chebyshev series times these gives the series itself, its first derivative and its second.
     """
     with torch.inference_mode(False):
         identity = np.eye(degree + 1)
@@ -33,7 +33,7 @@ def _polynomials(x: Tensor, orders: Tensor) -> Tensor:
 
 
 def _divide(series: Tensor, root: Tensor) -> Tensor:
-    """The series (N, terms) over (x - root) for roots (N, 1), up to a factor: Clenshaw's partial sums."""
+    """Divide series (N, terms) by (x - root) for roots (N, 1), up to a factor, by Clenshaw's recurrence."""
     coefficients = series.split(1, 1)
     sums = [torch.zeros_like(root), coefficients[-1]]
     for coefficient in coefficients[-2:0:-1]:
@@ -43,7 +43,7 @@ def _divide(series: Tensor, root: Tensor) -> Tensor:
 
 @primitive(torch.float64, triton=True)
 def chebyshev_roots(series: Tensor, max_steps: int) -> Tensor:
-    """The falling roots (N, n) of Chebyshev series (N, n + 1) whose roots all lie in (-1, 1).
+    """The roots (N, n), largest first, of Chebyshev series (N, n + 1) whose roots all lie in (-1, 1).
 
     From the right of all real roots, Laguerre's method reaches the largest and never passes it. That one
     is divided out and the search goes on, so no root is missed however close its neighbour is.
@@ -51,9 +51,9 @@ def chebyshev_roots(series: Tensor, max_steps: int) -> Tensor:
     x, roots = series.new_ones(len(series), 1), []
     for degree in range(series.shape[1] - 1, 0, -1):
         orders, derivatives = _operators(degree, series.device)
-        three = series @ derivatives  # (3, N, terms)
+        with_derivatives = series @ derivatives  # (3, N, terms)
         for _ in range(max_steps if degree > 2 else 1):  # a step is exact for lines and parabolas
-            value, slope, curve = (three * _polynomials(x, orders)).sum(2, keepdim=True).unbind()
+            value, slope, curve = (with_derivatives * _polynomials(x, orders)).sum(2, keepdim=True).unbind()
             radicand = slope.square().addcmul_(value, curve, value=-degree / max(degree - 1, 1))
             root = radicand.clamp_(min=0).sqrt_().copysign_(slope)
             x = x.addcdiv(value, slope.add(root, alpha=degree - 1), value=-degree)
@@ -63,7 +63,7 @@ def chebyshev_roots(series: Tensor, max_steps: int) -> Tensor:
 
 
 def _falling_roots(series: Tensor) -> Tensor:
-    """Each division adds error to the roots still to come, so a long series is searched from both ends."""
+    """`chebyshev_roots`, from both ends for a long series: each division adds error to the later roots."""
     roots, degree = chebyshev_roots(series, MAX_STEPS), series.shape[1] - 1
     if degree <= ONE_WAY_DEGREE:
         return roots
@@ -74,14 +74,20 @@ def _falling_roots(series: Tensor) -> Tensor:
 
 @functools.lru_cache
 def _series_maps(order: int, device: torch.device) -> list[Tensor]:
-    """Matrices from (1, a_1 … a_p) to P and Q (eq. 2.9, 2.10), less fixed roots, as series in cos ω."""
+    """Matrices that map (1, a_1 … a_p) to Chebyshev series in cos ω: one for P, one for Q (eq. 2.9, 2.10).
+
+    The roots at z = ±1, which do not depend on the predictor, are divided out.
+    """
     with torch.inference_mode(False):
         a = F.pad(torch.eye(order + 1, dtype=torch.float64), (0, 1))
         p, q = a + a.flip(1), a - a.flip(1)
         signs = (-1.0) ** torch.arange(order + 2)
-        over_one_plus, over_one_minus = (lambda c: (c * signs).cumsum(1) * signs), (lambda c: c.cumsum(1))
-        q = over_one_minus(q)
-        p, q = (p, over_one_plus(q)) if order % 2 else (over_one_plus(p), q)
+        # Dividing by 1 - 1/z is a running sum of the coefficients. For 1 + 1/z, their signs alternate.
+        q = q.cumsum(1)
+        if order % 2:
+            q = (q * signs).cumsum(1) * signs
+        else:
+            p = (p * signs).cumsum(1) * signs
         halves = [p[:, : (order + 1) // 2 + 1].flip(1), q[:, : order // 2 + 1].flip(1)]
         return [
             torch.cat([half[:, :1] / 2, half[:, 1:]], 1).to(device) for half in halves if half.shape[1] > 1
@@ -101,7 +107,7 @@ def lpc_to_lsp(coefficients: Tensor) -> Tensor:
     for parity, matrix in enumerate(_series_maps(order, a.device)):
         series = torch.addmm(matrix[0], a, matrix[1:])
         roots = _falling_roots(series.detach())
-        if series.requires_grad:  # a Newton step from the root has the root's gradient
+        if series.requires_grad:  # a Newton step of length zero keeps the root and gives it its gradient
             orders, derivatives = _operators(roots.shape[1], a.device)
             value, slope, _ = (
                 (series @ derivatives)[:, :, None] * _polynomials(roots[..., None], orders)
@@ -112,7 +118,7 @@ def lpc_to_lsp(coefficients: Tensor) -> Tensor:
 
 
 def lsp_to_lpc(frequencies: Tensor) -> Tensor:
-    """The inverse of `lpc_to_lsp`, by eq. 2.8."""
+    """Line spectral frequencies (..., p) -> the predictor (..., p), by eq. 2.8. It inverts `lpc_to_lsp`."""
     order = frequencies.shape[-1]
     z = torch.exp(-2j * torch.pi * torch.fft.rfftfreq(2 * order + 2, dtype=torch.float64)).to(
         frequencies.device

@@ -13,11 +13,11 @@ class Masks:
     """SpecAugment's masks (D. Park and others, 2019), after a smooth random filter."""
 
     time: float = 0.0  # the largest share of a crop's frames that is hidden
-    bands: float = 0.0  # and of its bands
+    bands: float = 0.0  # the largest share of its bands that is hidden
     colour: float = 0.0  # the deviation of each term of the filter, in the units of the frames
 
     def __call__(self, crops: Tensor, generator: torch.Generator) -> Tensor:
-        """(B, T, D) -> the same. What is hidden takes the crop's mean."""
+        """Filter and mask crops (B, T, D). Hidden values become their band's mean over the crop."""
         count, frames, bands = crops.shape
         angles = torch.arange(COLOUR_TERMS)[:, None] * (torch.arange(bands) + 0.5) * torch.pi / bands
         filters = self.colour * torch.randn(count, 1, COLOUR_TERMS, generator=generator) @ angles.cos()

@@ -50,11 +50,12 @@ class Mixture:
 
     @property
     def full(self) -> bool:
+        """Whether the covariances are full matrices."""
         return self.variances.ndim > self.means.ndim
 
     @property
     def spreads(self) -> Tensor:
-        """(..., K, D): the variances along the axes, whatever the covariance."""
+        """(..., K, D): the diagonals of the covariances, whether those are diagonal or full."""
         return self.variances.diagonal(dim1=-2, dim2=-1) if self.full else self.variances
 
     def __getitem__(self, index: Any) -> "Mixture":
@@ -79,9 +80,11 @@ class Mixture:
         return mean, (weights * (self.spreads + (self.means - mean[..., None, :]).square())).sum(-2)
 
     def centre(self) -> Tensor:
+        """(..., D): the mixture's mean, without gradient. Frames are taken relative to it, for precision."""
         return (self.weights[..., None] * self.means).sum(-2).detach()
 
     def terms(self) -> Tensor:
+        """(F, 2): the pairs of axes whose products the log density is made of (see `likelihood`)."""
         return _terms(self.means.shape[-1], self.full, self.means.device)
 
     def coefficients(self, centre: Tensor) -> Tensor:
@@ -112,8 +115,8 @@ def _terms(dim: int, full: bool, device: torch.device) -> Tensor:
         return torch.cat([linear, quadratic, torch.full((2, 1), dim)], 1).T.contiguous().to(device)
 
 
-def _aligned(frames: Tensor, mixtures: Mixture) -> tuple[Tensor, Mixture]:
-    """Frames and mixtures in one precision of at least 32 bits."""
+def _same_precision(frames: Tensor, mixtures: Mixture) -> tuple[Tensor, Mixture]:
+    """Frames and mixtures in one dtype of at least 32 bits, after a check that their dimensions agree."""
     if frames.shape[-1] != mixtures.means.shape[-1]:
         raise ValueError(f"frames have {frames.shape[-1]} dimensions, the mixture {mixtures.means.shape[-1]}")
     dtype = torch.promote_types(torch.promote_types(frames.dtype, mixtures.means.dtype), torch.float32)
@@ -124,8 +127,11 @@ def _aligned(frames: Tensor, mixtures: Mixture) -> tuple[Tensor, Mixture]:
 
 @uncompiled
 def frame_log_likelihoods(frames: Tensor, lengths: Tensor, mixtures: Mixture, pairs: Tensor) -> Tensor:
-    """(P, T, S): frames (B, T, D) under mixtures (M, S), for pairs (P, 2) of (recording, model)."""
-    frames, mixtures = _aligned(frames, mixtures)
+    """(P, T, S): log-likelihoods of frames (B, T, D) under each of a model's S mixtures; zero in padding.
+
+    `mixtures` is a stack (M, S), and pairs (P, 2) are (recording, model).
+    """
+    frames, mixtures = _same_precision(frames, mixtures)
     centres = mixtures.centre().mean(1)
     coefficients = mixtures.coefficients(centres[:, None])
     return likelihood.log_likelihoods(frames, lengths, centres, coefficients, mixtures.terms(), pairs)
@@ -133,7 +139,7 @@ def frame_log_likelihoods(frames: Tensor, lengths: Tensor, mixtures: Mixture, pa
 
 def mean_log_likelihoods(frames: Tensor, lengths: Tensor, mixtures: Mixture, pairs: Tensor) -> Tensor:
     """Float64 (P,): the mean log-likelihood per frame under mixtures (M,), for (recording, mixture) pairs."""
-    order = pairs[:, 1].argsort(stable=True)
+    order = pairs[:, 1].argsort(stable=True)  # so that a chunk prepares few mixtures
     totals = frames.new_zeros(len(pairs), dtype=torch.float64)
     for part in chunks(len(pairs), frames.shape[1], frames, scale=4):
         recordings, models = pairs[order[part]].unbind(1)
@@ -147,7 +153,7 @@ def mean_log_likelihoods(frames: Tensor, lengths: Tensor, mixtures: Mixture, pai
 
 def likeliest_components(frames: Tensor, lengths: Tensor, mixture: Mixture, count: int) -> Tensor:
     """(B, T, count): the components of one mixture that fit each frame best."""
-    frames, mixture = _aligned(frames.detach(), mixture)
+    frames, mixture = _same_precision(frames.detach(), mixture)
     centre, count = mixture.centre(), min(count, len(mixture.weights))
     coefficients = mixture.coefficients(centre).detach()
     return likelihood.top_components(frames, lengths, centre, coefficients, mixture.terms(), count)
@@ -157,7 +163,7 @@ def selected_log_likelihoods(
     frames: Tensor, lengths: Tensor, mixtures: Mixture, pairs: Tensor, selection: Tensor, centre: Tensor
 ) -> Tensor:
     """As `mean_log_likelihoods` for diagonal mixtures, on the components in selection (B, T, C) only."""
-    frames, mixtures = _aligned(frames, mixtures)
+    frames, mixtures = _same_precision(frames, mixtures)
     centre = centre.to(frames.dtype)
     totals = likelihood.selected_totals(
         frames, lengths, centre, mixtures.coefficients(centre), selection, pairs
@@ -180,7 +186,7 @@ def gather_statistics(
     """
     check_range(slots, count, "slots")
     shared = mixtures.weights.ndim == 1
-    frames, mixtures = _aligned(frames, mixtures[None] if shared else mixtures)
+    frames, mixtures = _same_precision(frames, mixtures[None] if shared else mixtures)
     models = torch.zeros_like(slots) if shared else slots
     weights = frames.new_ones(frames.shape[:2]) if weights is None else weights.to(frames.dtype)
     centres, terms, dim = mixtures.centre(), mixtures.terms(), frames.shape[2]
@@ -188,6 +194,7 @@ def gather_statistics(
     moments, log_likelihood = likelihood.moments(
         frames, lengths, weights, centres, coefficients, terms, models, slots, count
     )
+    # The moments are about each mixture's centre. Move them to the origin.
     first, second, totals = moments.tensor_split([dim, -1], -1)
     centres, counts = centres.double()[:, None], totals[..., 0]
     sums = first + totals * centres

@@ -8,13 +8,13 @@ from torch import Tensor
 from spkrec.functional.padding import check_range, chunks
 from spkrec.kernels import primitive
 
-ROWS, COLUMNS = 8, 4  # the report's 32 blocks; lips move mostly up and down, so rows are finer
+ROWS, COLUMNS = 8, 4  # Larcher's 32 blocks; lips move mostly up and down, so rows are finer
 MAX_BLOCK_ROWS = 4096  # the kernel sums a strip of 8 columns in 32 bits
 
 
 class Match(NamedTuple):
     displacement: Tensor  # (..., 2)
-    cost: Tensor  # (...), what that displacement leaves unexplained
+    cost: Tensor  # (...), the mean squared difference that remains at that displacement
     sharpness: Tensor  # (...), the curvature of the cost around it: high where the block has texture
 
 
@@ -24,12 +24,13 @@ def block_costs(images: Tensor, pairs: Tensor, corners: Tensor, size: tuple[int,
     dtype, side = torch.promote_types(images.dtype, torch.float32), 2 * radius + 1
 
     def cut(numbers: Tensor, places: Tensor, margin: int) -> Tensor:
-        ys, xs = (
-            (
-                places[..., axis, None] + torch.arange(-margin, size[axis] + margin, device=images.device)
-            ).clamp(0, images.shape[1 + axis] - 1)
-            for axis in range(2)
-        )
+        """The blocks at places (P, N, 2) of the images numbered (P,), with a margin on every side."""
+
+        def pixels(axis: int) -> Tensor:
+            steps = torch.arange(-margin, size[axis] + margin, device=images.device)
+            return (places[..., axis, None] + steps).clamp(0, images.shape[1 + axis] - 1)
+
+        ys, xs = pixels(0), pixels(1)
         return images[numbers[:, None, None, None], ys[..., None], xs[..., None, :]].to(dtype)
 
     def costs(rows: slice) -> Tensor:
@@ -91,6 +92,7 @@ def subpixel_match(costs: Tensor, stiffness: float, rest: Tensor | None = None) 
     """As `best_displacements`, refined to the bottom of a paraboloid through the nine costs around it."""
     side = costs.shape[-1]
     whole = best_displacements(costs[..., 1:-1, 1:-1], stiffness, rest)
+    # Where the 3 × 3 costs around zero displacement lie, once the costs are flattened.
     around = block_grid(3, 3, (side, 1), costs.device).sum(1) + (side // 2 - 1) * (side + 1)
     patch = costs.flatten(-2).gather(-1, (whole[..., :1] * side + whole[..., 1:]) + around)
     up_left, up, up_right, left, middle, right, down_left, down, down_right = patch.unbind(-1)
@@ -98,16 +100,23 @@ def subpixel_match(costs: Tensor, stiffness: float, rest: Tensor | None = None) 
     curve = (torch.stack([down + up, right + left], -1) - 2 * middle[..., None]).clamp(min=0)
     limit = curve.prod(-1, keepdim=True).sqrt()  # keeps the paraboloid from being a saddle
     twist = ((up_left + down_right - up_right - down_left)[..., None] / 4).clamp(-limit, limit)
-    pull = slope + 2 * stiffness * (whole if rest is None else whole - rest)
-    held = curve + 2 * stiffness
-    step = (twist * pull.flip(-1) - held.flip(-1) * pull) / (held.prod(-1, keepdim=True) - twist.square())
+    # One Newton step on cost + stiffness |displacement - rest|², with its 2 × 2 Hessian inverted by hand.
+    gradient = slope + 2 * stiffness * (whole if rest is None else whole - rest)
+    diagonal = curve + 2 * stiffness
+    step = (twist * gradient.flip(-1) - diagonal.flip(-1) * gradient) / (
+        diagonal.prod(-1, keepdim=True) - twist.square()
+    )
     step = step.clamp(-1, 1)
     cost = middle + (step * (slope + (curve * step + twist * step.flip(-1)) / 2)).sum(-1)
     return Match(whole + step, cost.clamp(min=0), curve.sum(-1))
 
 
 def opening(passages: Tensor) -> Tensor:
-    """Passage vectors (..., 64) -> (...): how fast the lower and upper middle blocks move apart."""
+    """Passage vectors (..., 64) -> (...): how fast the lips part.
+
+    A passage vector is Larcher's name for the (y, x) displacements of the 32 blocks from one image to the
+    next. The result is the downward motion of the lower half less that of the upper, in the middle columns.
+    """
     if passages.shape[-1] != 2 * ROWS * COLUMNS:
         raise ValueError(f"expected passage vectors of {2 * ROWS * COLUMNS} values, got {passages.shape[-1]}")
     upper, lower = passages.unflatten(-1, (2, -1, COLUMNS, 2))[..., 1:-1, 0].mean((-1, -2)).unbind(-1)

@@ -8,11 +8,10 @@ from torch import Tensor
 
 from spkrec.kernels import primitive
 
-CPU_CHUNK = 1 << 19  # numbers; they fit the cache
-CARD_CHUNK = 1 << 26  # at most; an operation on so many takes far longer than its launch
-BYTES_PER_NUMBER = (
-    256  # of free memory: a number may have several float64 temporaries, and features need room
-)
+CPU_CHUNK = 1 << 19  # numbers in a chunk; they fit the CPU's cache
+CARD_CHUNK = 1 << 26  # at most; an operation on so many numbers takes far longer than its launch
+# A card's free bytes for each number of a chunk, which may have several float64 temporaries.
+BYTES_PER_NUMBER = 256
 
 
 def length_mask(lengths: Tensor, size: int) -> Tensor:
@@ -34,7 +33,10 @@ def full_lengths(values: Tensor, lengths: Tensor | Sequence[int] | None = None) 
 
 
 def check_range(indices: Tensor, stop: int, name: str) -> None:
-    """Kernels check no bounds, so CPU indices are checked here. On a GPU that would stall the queue."""
+    """Raise unless 0 <= indices < stop, since kernels check no bounds.
+
+    Indices on a GPU are not checked, because reading them would stall its queue.
+    """
     if indices.is_cpu and indices.numel():
         values = indices.numpy()
         if values.min() < 0 or values.max() >= stop:
@@ -67,7 +69,7 @@ def close_up(values: Tensor, times: Tensor, keep: Tensor) -> tuple[Tensor, Tenso
     """
     counts = keep.sum(1)
     width = max(int(counts.max()), 1) if len(keep) else 1
-    targets = (keep.cumsum(1) - 1).where(keep, width)
+    targets = (keep.cumsum(1) - 1).where(keep, width)  # dropped frames go to a spare last column
     sources = torch.arange(keep.shape[1], device=keep.device).expand_as(keep)
     positions = targets.new_zeros(len(keep), width + 1).scatter_(1, targets, sources)[:, :width]
     values, times = (zero_padding(take_frames(x, positions), counts) for x in (values, times))
@@ -89,7 +91,7 @@ def concatenate_padded(parts: Sequence[Tensor]) -> Tensor:
 
 
 def ranks_within(groups: Tensor) -> Tensor:
-    """For groups (N,), how many earlier items share each one's group."""
+    """(N,): for each item, how many earlier items are in the same one of groups (N,)."""
     ordered, order = groups.sort(stable=True)
     ranks = torch.arange(len(groups), device=groups.device) - torch.searchsorted(ordered, ordered)
     return torch.empty_like(ranks).scatter_(0, order, ranks)
@@ -111,8 +113,9 @@ def free_bytes(card: torch.device) -> int:
 
 
 def chunks(count: int, cost: int, like: Tensor, scale: int = 1) -> Iterator[slice]:
-    """Slices over `count` items of `cost` numbers each, sized for a card's memory or `scale` CPU caches.
+    """Slices that cut `count` items into chunks, where working on an item takes `cost` numbers of memory.
 
+    A chunk is sized for the device of `like`: a share of a card's free memory, or `scale` times CPU_CHUNK.
     There is always one slice, so that empty input keeps its shapes.
     """
     room = min(free_bytes(like.device) // BYTES_PER_NUMBER, CARD_CHUNK) if like.is_cuda else CPU_CHUNK * scale
@@ -121,6 +124,9 @@ def chunks(count: int, cost: int, like: Tensor, scale: int = 1) -> Iterator[slic
 
 
 def blocks(rows: int, frames: int, cost: int, like: Tensor) -> Iterator[tuple[slice, list[slice]]]:
-    """Chunks of rows, each with its chunks of time: many short sequences and one long one both fit."""
+    """Like `chunks`, over both rows and time, at `cost` numbers a frame.
+
+    Yields a slice of rows with the slices of time to take them in, so even one very long sequence fits.
+    """
     spans = list(chunks(frames, cost, like))
     return ((part, spans) for part in chunks(rows, frames * cost, like))

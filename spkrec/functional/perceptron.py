@@ -29,7 +29,10 @@ _through_sigmoid = torch.ops.aten.sigmoid_backward  # (errors, y) -> errors * y 
 
 
 def logits(layers: list[Tensor], inputs: Tensor) -> Tensor:
-    """Inputs (count, N, D) through weights (count, out, in) and biases (count, out, 1) -> (count, out, N)."""
+    """Run `count` networks, each on its own inputs (count, N, D) -> outputs before the sigmoid (count, M, N).
+
+    `layers` alternates weights (count, out, in) and biases (count, out, 1).
+    """
     activity = inputs.mT
     for index, (weights, biases) in enumerate(zip(layers[::2], layers[1::2], strict=True)):
         activity = torch.baddbmm(biases, weights, activity.sigmoid() if index else activity)
@@ -37,7 +40,7 @@ def logits(layers: list[Tensor], inputs: Tensor) -> Tensor:
 
 
 def pack(layers: list[Tensor]) -> Tensor:
-    """Weights and biases in turn -> parameters (count, P)."""
+    """Layers as `logits` takes them, weights and biases alternating -> parameters (count, P)."""
     return torch.cat(
         [torch.cat(pair, 2).flatten(1) for pair in zip(layers[::2], layers[1::2], strict=True)], 1
     )
@@ -51,6 +54,7 @@ def _matrices(parameters: Tensor, widths: list[int]) -> list[Tensor]:
 
 
 def unpack(parameters: Tensor, widths: list[int]) -> list[Tensor]:
+    """The inverse of `pack`. `widths` are the numbers of inputs and of units in each layer."""
     return [
         layer for matrix in _matrices(parameters, widths) for layer in (matrix[..., :-1], matrix[..., -1:])
     ]
@@ -114,16 +118,19 @@ def train_epoch(
     learning_rate: float,
     squared_error: bool,
 ) -> tuple[Tensor, Tensor]:
-    """Adam, with torch's defaults, on state (3, count, P): the parameters and their two moments.
+    """Train every network for an epoch, by Adam with torch's defaults.
 
-    Network n learns from table[rows[n]] in that order. Returns the new state and each network's mean loss.
+    `state` (3, count, P) holds the parameters and Adam's two moments after `steps_taken` updates. Network n
+    learns from table[rows[n]] in that order, for table (R, D), classes (R,) and rows (count, N).
+    Returns the new state and each network's mean loss (count,).
     """
     state = state.detach().clone(memory_format=torch.contiguous_format)
     (parameters, first, second), step = state.unbind(), state.new_full((), steps_taken, dtype=torch.float32)
     backpropagate, totals = _Backpropagation(parameters, widths, squared_error), state.new_zeros(len(rows))
+    # In the order of torch's functional `adam`. The empty list is for AMSGrad.
     tensors: Any = [parameters], [backpropagate.gradient], [first], [second], [], [step]
     cost = len(rows) * batch_size * (widths[0] + widths[-1])
-    for part in chunks(math.ceil(rows.shape[1] / batch_size), cost, state):  # of minibatches
+    for part in chunks(math.ceil(rows.shape[1] / batch_size), cost, state):  # slices of minibatches
         chosen, found = rows[:, part.start * batch_size : part.stop * batch_size], []
         inputs = F.pad(table[chosen].detach(), (0, 1), value=1.0).mT
         targets = _targets(classes[chosen], widths[-1], state.dtype)

@@ -19,9 +19,10 @@ OCTAVE_COST = 0.06  # every multiple of the period correlates too, so shorter pe
 def pitch_and_voicing(
     waveforms: Tensor, lengths: Tensor, counts: Tensor, sample_rate: int, frame_size: int, hop: int
 ) -> Tensor:
-    """(B, N) -> (B, T, 2): log2(pitch / 100 Hz) and its strength, about 0 to 1, at each frame's middle.
+    """Waveforms (B, N) -> (B, T, 2): log2(pitch / 100 Hz) and its strength, about 0 to 1, in each frame.
 
-    The pitch is the best of a grid of candidates, so only the strength has a gradient.
+    `lengths` (B,) count samples, and `counts` (B,) frames of `frame_size`. A longer window is centred on each
+    frame. The pitch is the best of a grid of candidates, so only the strength has a gradient.
     """
     size = round(WINDOW_SECONDS * sample_rate)
     points = 1 << (size - 1).bit_length()

@@ -9,8 +9,8 @@ from torch import Tensor
 from spkrec.functional.padding import chunks
 from spkrec.functional.scatter import ClassSums, discriminants, shrink
 
-CONVERGED = 1e-5  # a step's change in the speakers' covariance, relative to the vectors' own
-SPARSE = 32  # below one pair in this many, scoring pair by pair beats a matrix product
+CONVERGED = 1e-5  # EM stops when the speakers' covariance changes by less than this share of the total
+SPARSE = 32  # if fewer than 1 in 32 of all pairs are asked for, a matrix product is the slower way
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,10 @@ class Covariances:
 
 
 def train_plda(sums: ClassSums, iterations: int = 10, shrinkage: float | None = None) -> Covariances:
-    """At most `iterations` of EM, from the classes' moments. With `shrinkage` 0 it maximises the likelihood.
+    """Estimate both covariances from the classes' moments, in at most `iterations` steps of EM.
 
-    Otherwise the scatter within classes is shrunk before EM, and the speakers' covariance after it.
+    With `shrinkage` 0 this maximises the likelihood. Otherwise the scatter within classes is shrunk before
+    EM, and the speakers' covariance after it: see `shrink`.
     """
     seen = sums.counts > 0
     counts, offsets, total = sums.counts[seen, None], sums.offsets()[seen], sums.counts.sum()
@@ -60,15 +61,15 @@ def plda_scores(
     same, other = 1 + uncertainty, 1 + ratios  # the variances of a test by this speaker, and by anyone
     expected = (sizes[:, None] * uncertainty)[groups] * means
     weights = expected / same[groups]
-    of_test = (tests.square() @ (1 / other - 1 / same).T + (other / same).log().sum(1)) / 2  # (B, sizes)
-    of_entry = -torch.linalg.vecdot(weights, expected) / 2
+    test_terms = (tests.square() @ (1 / other - 1 / same).T + (other / same).log().sum(1)) / 2  # (B, sizes)
+    entry_terms = -torch.linalg.vecdot(weights, expected) / 2
     if pairs is None:  # with these columns added, one product gives the whole score
-        left = torch.cat([tests, of_test, tests.new_ones(len(tests), 1)], 1)
-        return left @ torch.cat([weights, F.one_hot(groups, len(sizes)), of_entry[:, None]], 1).T
+        left = torch.cat([tests, test_terms, tests.new_ones(len(tests), 1)], 1)
+        return left @ torch.cat([weights, F.one_hot(groups, len(sizes)), entry_terms[:, None]], 1).T
     rows, entries = pairs.unbind(1)
     if len(pairs) * SPARSE > len(tests) * len(means):
         products = (tests @ weights.T)[rows, entries]
     else:
         parts = chunks(len(pairs), tests.shape[1], tests)
         products = torch.cat([torch.linalg.vecdot(tests[rows[p]], weights[entries[p]]) for p in parts])
-    return products + of_test[rows, groups[entries]] + of_entry[entries]
+    return products + test_terms[rows, groups[entries]] + entry_terms[entries]

@@ -36,7 +36,7 @@ def autocorrelation_lpc(
     order: int,
     noise_floor: float,
 ) -> tuple[Tensor, Tensor]:
-    """(B, N) -> float64 coefficients (B, T, order) and frame energies (B, T), zero past counts (B,).
+    """Waveforms (B, N) -> float64 coefficients (B, T, order) and energies (B, T), zero past counts (B,).
 
     `noise_floor` adds that share of white noise, which keeps the poles of a pure tone inside the circle.
     """
@@ -82,7 +82,7 @@ def covariance_lpc(
 
 
 def lpc_to_cepstrum(coefficients: Tensor, count: int | None = None) -> Tensor:
-    """(..., p) -> c_1 to c_count of 1 / A(z), by eq. 2.12 with a_k = 0 past p."""
+    """Predictors (..., p) -> the cepstrum c_1 to c_count of 1 / A(z), by eq. 2.12 with a_k = 0 past p."""
     order = coefficients.shape[-1]
     a = coefficients.movedim(-1, 0).contiguous()
     scaled: list[Tensor] = []  # k c_k

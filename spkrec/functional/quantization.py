@@ -57,8 +57,9 @@ def recentre(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Lloyd's update from `cell_moments`: each codeword (G, K, D) moves to the mean of its cell.
 
-    Returns the codebooks and, for the `active` ones (G,): their new float64 `distortion` (G,), whether it
-    fell by more than `tolerance` of itself (G,), and their empty cells (G, K).
+    Returns the moved codebooks; their float64 distortions (G,); whether each fell from `distortion` by more
+    than the share `tolerance` (G,); and which cells are empty (G, K). A codebook that is not `active` (G,)
+    keeps its old distortion, and counts as neither falling nor having empty cells.
     """
     dim = codebooks.shape[2]
     sums, squares, counts = moments.split([dim, dim, 1], 2)
@@ -74,7 +75,7 @@ def _split_cells(codebooks: Tensor, moments: Tensor, empty: Tensor, size: int) -
     sums, squares, counts = moments.detach().to(dtype=codebooks.dtype).tensor_split([dim, -1], 2)
     counts = counts.clamp(min=1)
     scatter = (squares - sums * (sums / counts)).clamp(min=0)
-    # The thesis's c (1 ± ε) cannot split a centroid at zero; the cell's own spread can.
+    # Mechhoud's c (1 ± ε) cannot split a centroid at zero; the cell's own spread can.
     return split_means(codebooks, 0.1 * (scatter / counts).sqrt(), *plan_splits(scatter.sum(2), empty, size))
 
 
@@ -93,19 +94,22 @@ class CodebookGrowth:
         self.done = False
 
     def moments(self, frames: Tensor, lengths: Tensor, owners: Tensor) -> Tensor:
+        """`cell_moments` of frames (B, T, D) in their owners' (B,) codebooks, except finished ones."""
         return cell_moments(frames, lengths * self.active.index_select(0, owners), self.codebooks, owners)
 
     def update(self, moments: Tensor) -> None:
+        """Take one Lloyd step. Then split cells if it is time to grow, or if some are empty."""
         size = target = self.codebooks.shape[1]
         self.codebooks, self.distortion, falling, empty = recentre(
             self.codebooks, moments, self.active, self.distortion, self.tolerance
         )
         self.steps_at_size += 1
         if size == self.size:
-            if size > 1 or self.steps_at_size > 1:
+            if size > 1 or self.steps_at_size > 1:  # a lone codeword's first step only finds the mean
                 self.active = falling
             self.done = self.steps_at_size >= self.iterations or not self.active.any()
-        elif self.steps_at_size >= STEPS_BETWEEN_SPLITS - (size == 1):
+        # A lone codeword needs only two steps: one finds the mean, and one the spread about it.
+        elif self.steps_at_size >= (2 if size == 1 else STEPS_BETWEEN_SPLITS):
             target, self.steps_at_size = min(2 * size, self.size), 0
             if target == self.size:
                 self.distortion = torch.full_like(self.distortion, torch.inf)

@@ -29,8 +29,11 @@ def band_energies(
 
 @primitive()
 def band_cepstra(bands: Tensor, transform: Tensor, floor: float) -> Tensor:
-    """The logs of band energies (B, T, M + 1) as shares of the last, times transform (M, D) -> (B, T, D)."""
-    # Only c_0 depends on the level, so dividing it out makes the floor relative at no cost.
+    """Band energies (B, T, M + 1), the last of which is the frame's level -> cepstra (B, T, D).
+
+    They are log(band / level + floor) @ transform (M, D).
+    """
+    # Dividing by the level makes the floor relative. Apart from that it would change only c_0.
     return (bands[..., :-1] / (bands[..., -1:] + 1e-18)).add_(floor).log_() @ transform
 
 

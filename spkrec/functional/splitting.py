@@ -9,10 +9,10 @@ from spkrec.kernels import primitive
 
 @primitive()
 def plan_splits(priorities: Tensor, empty: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Give each empty or new cell one half of another, taken in order of priority.
+    """Choose, for each empty or new cell, another cell to split in two. Those of highest priority go first.
 
-    priorities and empty are (G, K), with K <= size. Returns each cell's source (G, size) and its side:
-    +1 or -1 for the two halves of a split, 0 for a cell that stays as it is.
+    `priorities` and `empty` are (G, K), with K <= size. Returns the old cell that each cell comes from
+    (G, size), and its side (G, size): +1 or -1 for the two halves of a split, 0 for a cell that is not split.
     """
     old = priorities.shape[1]
     cells = torch.arange(size, device=priorities.device).expand(len(priorities), size)

@@ -12,7 +12,8 @@ from spkrec.kernels import primitive
 def warping_costs(frames: Tensor, lengths: Tensor, templates: Tensor, sizes: Tensor, pairs: Tensor) -> Tensor:
     """(P,): the cheapest alignment of frames (B, T, D) to templates (M, U, D), for pairs (P, 2).
 
-    A step costs the Euclidean distance, twice on a diagonal, so every path weighs T + U steps.
+    `lengths` (B,) and `sizes` (M,) count the real frames of each. A step costs the Euclidean distance, and a
+    diagonal step twice that, so the weights of every path add up to length + size.
     """
     frames, templates, parts = zero_padding(frames, lengths), zero_padding(templates, sizes), []
     for rows in chunks(len(pairs), templates.shape[1:].numel(), frames):
@@ -23,7 +24,9 @@ def warping_costs(frames: Tensor, lengths: Tensor, templates: Tensor, sizes: Ten
             distances = (frames[recordings, i, None] - references).norm(dim=2).double()
             diagonal = F.pad(costs[:, :-1], (1, 0), value=torch.inf if i else 0.0)
             entered = torch.minimum(costs, diagonal + distances) + distances
-            along = distances.cumsum(1)  # steps along the row become a running minimum
+            along = distances.cumsum(
+                1
+            )  # with these sums taken off, steps within the row are a running minimum
             costs = ((entered - along).cummin(1).values + along).where(i < lengths[recordings, None], costs)
         parts.append(costs.gather(1, last)[:, 0].where(sizes[chosen] > 0, torch.inf))
     return torch.cat(parts).to(frames.dtype)

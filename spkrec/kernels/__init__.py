@@ -29,9 +29,10 @@ _chosen: ContextVar[Backend | None] = ContextVar("spkrec_kernels", default=None)
 
 @contextmanager
 def use(backend: Backend) -> Iterator[None]:
-    """Within the block, run the torch forms ("torch") all Triton kernels ("triton") or a set of them by name.
+    """Choose the kernels within a block.
 
-    The environment variable SPKREC_KERNELS does the first two for a whole process.
+    "torch" runs only the torch forms, "triton" every Triton kernel, and a frozenset the Triton kernels that
+    it names. The environment variable SPKREC_KERNELS makes either of the first two choices for a process.
     """
     token = _chosen.set(backend)
     try:
@@ -48,6 +49,7 @@ def _triton_chosen(name: str, backend: str | frozenset[str], device: torch.devic
 
 
 def _kernel_package(name: str, tensors: list[torch.Tensor], dtype: torch.dtype, triton: bool) -> str | None:
+    """Where this call's kernel is: "cpu" or "cuda". None if the torch form must run."""
     backend = _chosen.get() or os.environ.get("SPKREC_KERNELS", "auto")
     needs_gradients = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     transformed = torch._C._are_functorch_transforms_active()
@@ -62,9 +64,10 @@ def _kernel_package(name: str, tensors: list[torch.Tensor], dtype: torch.dtype, 
 def primitive(
     dtype: torch.dtype = torch.float32, triton: bool = False
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """Mark a torch function as having a Numba kernel, and maybe a Triton one, for a first tensor of `dtype`.
+    """Make a torch function run its Numba kernel or, with `triton`, its Triton kernel where one applies.
 
-    Autocast and TF32 are off inside: likelihoods and distances lose decisions with fewer bits.
+    Kernels apply only if the first tensor has `dtype` and no gradient is needed. Autocast and TF32 are off
+    inside the function, because likelihoods and distances with fewer bits change decisions.
     """
 
     def decorate(definition: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

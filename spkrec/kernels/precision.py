@@ -25,7 +25,7 @@ class _ExactProducts:
                 return
             for backend in _PRODUCTS.values():
                 self.undo.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
-            # Torch has an older setting too, and raises where the two disagree.
+            # Torch also has an older setting. Reading it raises if the program has set the two at odds.
             with suppress(RuntimeError):
                 self.undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
             torch.set_float32_matmul_precision("highest")
@@ -43,17 +43,19 @@ _exact_products = _ExactProducts()
 def full_precision(device: torch.device) -> AbstractContextManager[Any]:
     """Turns off autocast, and TF32 or bfloat16 matrix products, at almost no cost where they are off already.
 
-    A full-covariance likelihood is a small difference of large products, which ten bits cannot hold.
+    A full-covariance likelihood is a small difference of large products, too small for TF32's ten bits.
     """
-    place = device.type
-    rounded = place in _PRODUCTS and _PRODUCTS[place].fp32_precision not in ("none", "ieee")
-    if rounded or _exact_products.inside or torch.is_autocast_enabled(place):
-        return _exactly(place)
+    device_type = device.type
+    rounded = device_type in _PRODUCTS and _PRODUCTS[device_type].fp32_precision not in ("none", "ieee")
+    if rounded or _exact_products.inside or torch.is_autocast_enabled(device_type):
+        return _exactly(device_type)
     return _NO_CHANGE
 
 
 @contextmanager
-def _exactly(place: str) -> Iterator[None]:
-    no_autocast = torch.autocast(place, enabled=False) if torch.is_autocast_enabled(place) else _NO_CHANGE
+def _exactly(device_type: str) -> Iterator[None]:
+    no_autocast = (
+        torch.autocast(device_type, enabled=False) if torch.is_autocast_enabled(device_type) else _NO_CHANGE
+    )
     with _exact_products, no_autocast:
         yield

@@ -18,7 +18,7 @@ def interpreted() -> bool:
 
 
 def conditions(device: torch.device) -> dict[str, str | None]:
-    """All that a verdict depends on."""
+    """The card, library versions and kernel sources. A verdict holds only while all of them stay the same."""
     sources = sorted(Path(__file__).with_name("cuda").glob("*.py"))
     return {
         "card": torch.cuda.get_device_name(device) if device.type == "cuda" else "Triton's interpreter",
@@ -47,6 +47,6 @@ def approved(device: torch.device) -> frozenset[str]:
 
 
 def approve(device: torch.device, names: Iterable[str]) -> None:
-    """Replace the card's verdict."""
+    """Store these kernels as the default on this card, in place of any approved before."""
     write_json(path(device), {**conditions(device), "approved": sorted(names)})
     approved.cache_clear()

@@ -19,6 +19,7 @@ from spkrec.kernels.cpu.simd import (
 
 Array = Any  # a NumPy array; Numba infers the rest
 LN2 = math.log(2)
+CACHE_LINE = 64  # bytes
 
 
 @kernel
@@ -31,14 +32,14 @@ def whole_vectors(count: int) -> int:
 def scratch(rows: int, columns: int, dtype: Any) -> Array:
     """A matrix of zeros whose rows are whole vectors and start on cache lines."""
     size = rows * whole_vectors(columns)
-    memory = np.zeros(size + 16, dtype)
-    skip = (64 - np.int64(memory.ctypes.data) % 64) % 64 // memory.itemsize
+    memory = np.zeros(size + CACHE_LINE // 4, dtype)  # with room to skip to the start of a line
+    skip = (CACHE_LINE - np.int64(memory.ctypes.data) % CACHE_LINE) % CACHE_LINE // memory.itemsize
     return memory[skip : skip + size].reshape(rows, whole_vectors(columns))
 
 
 @kernel
 def exp(x: Any) -> Any:
-    """exp of a vector that is at most 0, to float32 precision. It stops at e^-50: subnormals are slow."""
+    """exp(x) in float32 for a vector x <= 0. Results stop at e^-50, because subnormal numbers are slow."""
     x = maximum(-50.0, single(x))
     octave: Any = math.floor(x * (1 / LN2) + 0.5)
     r = x - octave * LN2
@@ -48,7 +49,7 @@ def exp(x: Any) -> Any:
 
 @kernel
 def log(x: Any) -> Any:
-    """log of a positive float32 vector, by the series of 2 atanh."""
+    """log(x) for a positive float32 vector. The mantissa m uses the series of 2 atanh((m - 1) / (m + 1))."""
     octave = binary_exponent(x * math.sqrt(2))
     mantissa = x * power_of_two(0 - octave)
     s = (mantissa - 1) / (mantissa + 1)
@@ -78,9 +79,9 @@ def multiply(left: Array, right: Array, out: Array, depth: int, width: int) -> N
 
 @kernel
 def transpose(source: Array, out: Array) -> None:
-    """Write source.T into the corner of `out`, which turns frames into lanes.
+    """Write source.T into the top left of `out`, so that each row of `source` (a frame) gets a lane.
 
-    The last frame fills the spare lanes, so nothing of an earlier block stays in them.
+    The last row fills the spare lanes, so nothing of an earlier block stays in them.
     """
     rows, columns = source.shape
     if columns < 4:

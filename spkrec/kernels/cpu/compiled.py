@@ -1,8 +1,8 @@
 """Compiling kernels, and keeping the machine code on disk.
 
 Numba's own cache overlooks edits to the files that a kernel imports, mixes up signatures that two processes
-compile at once, and fails where no folder is writable. Here each piece of code is a file of its own, named by
-a digest of all that made it, so there is no index to go stale or to race for.
+compile at once, and fails where no folder is writable. Here each compiled signature is a file of its own. Its
+name holds digests of the sources, the signature, the CPU and the library versions, so no index is needed.
 """
 
 import ast
@@ -32,6 +32,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 class _DiskCache(caching.NullCache):
+    """Replaces the cache of one Numba function. Numba calls `load_overload` and `save_overload`."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         source = Path(inspect.getfile(function))
         self.name = f"{source.stem}.{function.__qualname__}"
@@ -60,8 +62,10 @@ class _DiskCache(caching.NullCache):
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        """Into the first folder that can be written. With none, each process compiles for itself."""
-        if result.library.has_dynamic_globals:  # it holds addresses of this process
+        """Save compiled code in the first writable folder. If there is none, every process compiles anew."""
+        # Such code has memory addresses built in, of a ctypes function or a large global array for example.
+        # They are valid only in this process, so another process must not load it.
+        if result.library.has_dynamic_globals:
             return
         code = serialize.dumps(result._reduce())
         for folder in self.folders:
@@ -72,7 +76,7 @@ class _DiskCache(caching.NullCache):
                 return
 
     def _remove_outdated(self) -> None:
-        """Only beside the source: the other folders may serve several installations."""
+        """Delete code compiled from older sources, except in folders that other installations may share."""
         for path in self.beside_source.glob(f"{self.name}.*.nbc"):
             if self.sources not in path.name:
                 with contextlib.suppress(OSError):
@@ -87,7 +91,7 @@ def _checksum(code: bytes) -> bytes:
 def _sources_digest(source: Path) -> str:
     """A digest of a file and of the files beside it that it imports, directly or through each other."""
     files = [source]
-    for file in files:
+    for file in files:  # the list grows as imports are found
         files += [other for other in _imported_neighbours(file) if other not in files]
     return digest(sorted(map(file_digest, files)))
 

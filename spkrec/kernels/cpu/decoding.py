@@ -26,18 +26,22 @@ from spkrec.kernels.cpu.simd import (
 from spkrec.kernels.cpu.threads import array, spread
 
 NEVER = -np.inf
-GROUP = 8  # sequences that take turns, so that no step waits for the one before it
+GROUP = 8  # sequences decoded in turns, so that the CPU overlaps their steps
 
 
 def _diagonals(transitions: Tensor) -> tuple[Array, Array]:
-    """The jumps (J,) that any table allows, largest first, and their scores (V * J, states) by target."""
+    """Rearrange tables (V, S, S) by the size of the jump, which is the target state less the source.
+
+    Returns the jumps (J,) that any table allows, largest first, and bands (V * J, S padded to whole vectors):
+    bands[v * J + j, s] is table v's score for reaching state s by jumps[j].
+    """
     tables = array(transitions)
     states = tables.shape[1]
     sources, targets = np.nonzero((tables != NEVER).any(0) | np.eye(states, dtype=bool))
     jumps, slots = np.unique(sources - targets, return_inverse=True)
-    bands = np.full((len(tables), len(jumps), -(-states // LANES) * LANES), NEVER)
+    bands = np.full((len(tables), len(jumps), math.ceil(states / LANES) * LANES), NEVER)
     bands[:, slots, targets] = tables[:, sources, targets]
-    bands[np.isnan(tables).any((1, 2))] = np.nan
+    bands[np.isnan(tables).any((1, 2))] = np.nan  # so that a NaN reaches the score from any place in a table
     return -jumps, bands.reshape(-1, bands.shape[2])
 
 
@@ -62,7 +66,9 @@ def _best_paths(
 ) -> None:
     frames, states = emissions.shape[1:]
     margin, flat, slots = _margin(jumps), emissions.reshape(-1, states), min(GROUP, len(items))
-    rows = scratch(2 * slots, whole_vectors(states) + 2 * margin, np.float64)  # even and odd frames
+    # Each sequence of a group has a slot: two rows of path scores, for even and odd frames, and a row per
+    # frame of `taken`, the jump by which the best path reached each state.
+    rows = scratch(2 * slots, whole_vectors(states) + 2 * margin, np.float64)
     taken, steps = scratch(frames * slots, states, np.int16), jumps.astype(np.float32)
     for first in range(0, len(items), slots):
         group = items[first : first + slots]
@@ -79,7 +85,7 @@ def _best_paths(
                 b = np.uintp(group[slot])
                 if t >= lengths[b]:
                     continue
-                table, before = conditions[b, np.uintp(t)] * len(jumps), 2 * slot + (t - 1 & 1)
+                table, before = conditions[b, np.uintp(t)] * len(jumps), 2 * slot + ((t - 1) & 1)
                 row = group[slot] * frames + t
                 for column in range(0, states, LANES):
                     best, jump = double(NEVER), single(0)
@@ -90,17 +96,18 @@ def _best_paths(
                         jump, best = where(arrival > best, steps[j], jump), maximum(best, arrival)
                     best += load_first(flat, row, column, states - column)
                     prefetch(flat, row + 8, column)
-                    store(rows, before ^ 1, margin + column, best)
+                    store(rows, before ^ 1, margin + column, best)  # the slot's other row
                     store(taken, t * slots + slot, column, jump)
-                    if any_lane(math.isnan(best)):  # a later maximum could hide it
+                    if any_lane(math.isnan(best)):  # noted now, since a later maximum could drop the NaN
                         scores[b] = np.nan
         for slot, b in enumerate(group):
             state = 0
             for last in range(states):
-                score = rows[2 * slot + (lengths[b] - 1 & 1), margin + last] + end[b, last]
+                score = rows[2 * slot + ((lengths[b] - 1) & 1), margin + last] + end[b, last]
                 if score > scores[b] or np.isnan(score):
                     scores[b], state = score, last
-            traced, path = lengths[b] if scores[b] > NEVER else 0, paths[b]
+            traced = lengths[b] if scores[b] > NEVER else 0  # frames of the path, if there is one
+            path = paths[b]
             path[traced:] = -1
             for t in range(traced - 1, -1, -1):
                 path[np.uintp(t)] = state
@@ -112,12 +119,12 @@ def best_paths(
 ) -> tuple[Tensor, Tensor]:
     jumps, bands = _diagonals(transitions)
     scores, paths = np.empty(len(emissions)), np.empty(emissions.shape[:2], np.int64)
-    arguments = emissions, lengths, jumps, bands, _rows(conditions), start, end, scores, paths
+    arguments = emissions, lengths, jumps, bands, _read_only(conditions), start, end, scores, paths
     spread(_best_paths, np.arange(len(emissions)), paths.size * bands.shape[1] * len(jumps) * 8, *arguments)
     return torch.from_numpy(scores), torch.from_numpy(paths)
 
 
-def _rows(conditions: Tensor) -> Array:
+def _read_only(conditions: Tensor) -> Array:
     """A read-only view, so that a broadcast condition is never copied out."""
     view = conditions.numpy().view()
     view.flags.writeable = False
@@ -143,7 +150,7 @@ def _forward_lattice(
         for state in range(states):
             out[b, 0, state] = rows[0, margin + state] = start[b, state] + emissions[b, 0, state]
         for t in range(1, lengths[b]):
-            table, before = conditions[b, t] * len(jumps), t - 1 & 1
+            table, before = conditions[b, t] * len(jumps), (t - 1) & 1
             for column in range(0, states, LANES):
                 best, total, source = double(NEVER), single(0), margin + column
                 for j in range(len(jumps)):
@@ -167,6 +174,6 @@ def forward_lattice(
 ) -> Tensor:
     jumps, bands = _diagonals(transitions)
     out = np.empty(emissions.shape)
-    arguments = emissions, lengths, jumps, bands, _rows(conditions), start, out
+    arguments = emissions, lengths, jumps, bands, _read_only(conditions), start, out
     spread(_forward_lattice, np.arange(len(out)), out.size * len(jumps) * 100, *arguments)
     return torch.from_numpy(out)

@@ -22,12 +22,13 @@ from spkrec.kernels.cpu.simd import (
 )
 from spkrec.kernels.cpu.threads import array, spread, sum_by_slot, tiles
 
-TILE = 7 * LANES  # frames summed in float32; an odd multiple keeps rows out of each other's cache sets
+# Frames summed in float32. With an odd multiple of LANES, rows of scratch do not share cache sets.
+TILE = 7 * LANES
 
 
 @kernel
 def _expand(frames: Array, centre: Array, terms: Array, lanes: Array, out: Array) -> None:
-    """out[f, t] = the f-th monomial of frames[t] - centre."""
+    """out[f, t] = the f-th monomial of frames[t] - centre. `lanes` is scratch."""
     transpose(frames, lanes)
     for column in range(0, len(frames), LANES):
         for d in range(len(centre)):
@@ -39,7 +40,10 @@ def _expand(frames: Array, centre: Array, terms: Array, lanes: Array, out: Array
 
 @kernel
 def _exponentiate(logits: Array, column: int) -> tuple[Any, Any]:
-    """Replace a column of vectors by exp(logit - peak); return their sum and the log-sum-exp."""
+    """Replace logits (K, frames) by exp(logit - peak), for the LANES frames from `column` on.
+
+    Returns two vectors: each frame's sum of the new values, and the log-sum-exp of its logits.
+    """
     peak, total = load(logits, 0, column), single(0)
     for k in range(1, len(logits)):
         peak = maximum(load(logits, k, column), peak)
@@ -93,6 +97,10 @@ def _moments(
     models: Array,
     slots: Array,
 ) -> tuple[int, Array]:
+    """The first slot of these tiles, and sums (slots, K, F + 1) from that slot on.
+
+    The extra column holds a slot's log-likelihood, in its first row.
+    """
     components, width = coefficients.shape[1:]
     first = slots[items[0, 0]]
     totals = np.zeros((slots[items[-1, 0]] - first + 1, components, width + 1))
@@ -108,7 +116,8 @@ def _moments(
             weight = load_first(weights, recording, start + column, count - column)
             mass, log_likelihood = _exponentiate(posteriors, column)
             store(result, 0, column, weight * log_likelihood)
-            scale = weight / mass  # normalises the posteriors from the smaller side of the product
+            # Scaling the monomials has the effect of normalising the posteriors, on fewer rows.
+            scale = weight / mass
             for f in range(width):
                 store(monomials, f, column, load(monomials, f, column) * scale)
         for t in range(count):
@@ -183,7 +192,7 @@ def _selected_totals(
     columns = whole_vectors(dim)
     centred, offset = scratch(TILE, dim, np.float32), centre.reshape(1, dim)
     logits, result = scratch(count, TILE, np.float32), scratch(1, TILE, np.float32)
-    held = -1, -1
+    held = -1, -1  # the recording and start of the frames now in `centred`
     for item in range(len(items)):
         pair, start, stop = items[item, 0], items[item, 1], items[item, 2]
         recording, model = pairs[pair, 0], table[pairs[pair, 1]]
@@ -213,7 +222,7 @@ def _selected_totals(
 def selected_totals(
     frames: Tensor, lengths: Tensor, centre: Tensor, coefficients: Tensor, selection: Tensor, pairs: Tensor
 ) -> Tensor:
-    items = tiles(lengths[pairs[:, 0]], TILE, pairs[:, 1])  # a model stays in the cache
+    items = tiles(lengths[pairs[:, 0]], TILE, pairs[:, 1])  # by model, so that each stays in the cache
     out = np.empty(len(items))
     work = len(items) * TILE * selection.shape[2] * coefficients.shape[2] * 4
     numbered = np.column_stack([items, np.arange(len(items))])

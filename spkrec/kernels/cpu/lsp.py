@@ -15,6 +15,10 @@ from spkrec.kernels.cpu.threads import spread
 
 @kernel
 def _laguerre_step(series: Array, degree: int, x: Any) -> Any:
+    """What to subtract from x to approach a root.
+
+    Clenshaw's recurrence gives the series' value (from b), slope (from d) and second derivative (from e).
+    """
     b1 = b2 = d1 = d2 = e1 = e2 = double(0)
     for k in range(degree, 0, -1):
         e1, e2 = 2 * x * e1 - e2 + 4 * d1, e1
@@ -41,7 +45,7 @@ def _chebyshev_roots(starts: Array, coefficients: Array, max_steps: int, out: Ar
                     break
             store(roots, degrees - degree, 0, x)
             b1, b2 = load(series, degree, 0), double(0)
-            for k in range(degree - 1, -1, -1):  # Clenshaw's partial sums are the quotient's coefficients
+            for k in range(degree - 1, -1, -1):  # divide out the root: Clenshaw's sums are the quotient
                 b0 = 2 * x * b1 - b2 + load(series, k, 0)
                 store(series, k, 0, b1 if k else b1 * 0.5)
                 b1, b2 = b0, b1

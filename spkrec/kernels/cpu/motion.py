@@ -50,6 +50,10 @@ def _strip_cost(typing: Any, pixels: Any, first: Any, second: Any, pitch: Any, r
 
 @kernel
 def _compare(pixels: Array, block: int, window: int, pitch: int, height: int, width: int, out: Array) -> None:
+    """Fill out (S, S) with the cost of each displacement of a block within its search window.
+
+    `block` and `window` are the offsets of their top left pixels in `pixels`, whose rows lie `pitch` apart.
+    """
     for dy in range(len(out)):
         for dx in range(len(out)):
             moved, cost = window + dy * pitch + dx, 0

@@ -20,7 +20,7 @@ def _sigmoid(x: Any) -> Any:
 
 @kernel
 def _layer(vector: Array, widths: Array, index: int) -> Array:
-    """The matrix that leads from units `index` to the next, as a view of the packed vector."""
+    """The matrix from layer `index` of units to the next layer, as a view of the packed vector."""
     start = 0
     for before in range(index):
         start += widths[before + 1] * (widths[before] + 1)
@@ -30,9 +30,10 @@ def _layer(vector: Array, widths: Array, index: int) -> Array:
 
 @kernel
 def _gather(table: Array, classes: Array, rows: Array, inputs: Array, labels: Array) -> None:
+    """Copy a minibatch of `table` into `inputs`, with a 1 after each row, and its classes into labels[0]."""
     dim = table.shape[1]
     for n in range(len(rows)):
-        ahead = rows[min(n + 16, len(rows) - 1)]  # rows come in random order, so none is in the cache
+        ahead = rows[min(n + 16, len(rows) - 1)]  # rows come in random order, so the CPU cannot foresee them
         for d in range(0, dim + 15, LANES):
             prefetch(table, ahead, d)
         for d in range(0, dim, LANES):
@@ -62,6 +63,7 @@ def _score_outputs(outputs: Array, labels: Array, first_class: int, count: int, 
 
 @kernel
 def _adam(parameters: Array, first: Array, second: Array, gradient: Array, step: int, rate: float) -> None:
+    """One update in place, with torch's defaults: β₁ = 0.9, β₂ = 0.999 and ε = 1e-8."""
     size, scale = np.float32(rate / (1 - 0.9**step)), np.float32(1 / (1 - 0.999**step))
     for n in range(len(parameters)):
         first[n] += np.float32(0.1) * (gradient[n] - first[n])
@@ -91,7 +93,7 @@ def _train_epoch(
     gradient = np.empty(state.shape[2], np.float32)
     for network in networks:
         parameters = state[0, network]
-        for batch in range(-(-rows.shape[1] // batch_size)):
+        for batch in range((rows.shape[1] + batch_size - 1) // batch_size):
             chosen = rows[network, batch * batch_size : (batch + 1) * batch_size]
             count = len(chosen)
             _gather(table, classes, chosen, inputs, labels)
@@ -99,10 +101,11 @@ def _train_epoch(
             for n in range(depth):
                 above = units[(n + 1) * room :]
                 multiply(_layer(parameters, widths, n), units[n * room :], above, widths[n] + 1, count)
-                for column in range(0, count if n + 1 < depth else 0, LANES):
-                    for unit in range(widths[n + 1]):
-                        store(above, unit, column, _sigmoid(load(above, unit, column)))
-                    store(above, widths[n + 1], column, 1)
+                if n + 1 < depth:  # the output layer stays as logits
+                    for column in range(0, count, LANES):
+                        for unit in range(widths[n + 1]):
+                            store(above, unit, column, _sigmoid(load(above, unit, column)))
+                        store(above, widths[n + 1], column, 1)
             outputs = units[depth * room : depth * room + widths[depth]]
             losses[network] += _score_outputs(outputs, labels, network * len(outputs), count, squared_error)
             for n in range(depth - 1, -1, -1):

@@ -13,6 +13,7 @@ from spkrec.kernels.cpu.threads import spread, tiles
 
 @kernel
 def _levinson(r: Array, a: Array, order: int, noise_floor: float) -> None:
+    """Fill the rows of `a` with the coefficients a_1 to a_order, from the autocorrelations in `r`."""
     error = load(r, 0, 0) * (1 + noise_floor) + 1e-30
     for m in range(order):
         residual = load(r, m + 1, 0)
@@ -44,8 +45,8 @@ def _autocorrelation_lpc(
     for item in range(len(items)):
         recording, start, stop = items[item, 0], items[item, 1], items[item, 2]
         frame_lanes(waveforms[recording], start, stop, window, hop, preemphasis, frames)
-        store(frames, size, 0, 0)
-        for lag in range(0, order + 1, 2):
+        store(frames, size, 0, 0)  # the odd lag reads one sample past the frame
+        for lag in range(0, order + 1, 2):  # two lags at a time share their loads
             even = odd = double(0)
             ahead = load(frames, lag, 0)
             for n in range(size - lag):

@@ -10,12 +10,12 @@ from spkrec.kernels.cpu.simd import LANES, load, load_first, minimum, prefetch, 
 from spkrec.kernels.cpu.threads import array, spread, sum_by_slot, tiles
 
 TILE = 2048  # frames summed in float32
-BLOCK = 5 * LANES  # frames that stay in the first cache from the search to the sums
+BLOCK = 5 * LANES  # frames; few enough to stay in the L1 cache between the search and the sums
 
 
 @kernel
 def _nearest(frames: Array, codebook: Array, lanes: Array, distances: Array, cells: Array) -> None:
-    """For up to BLOCK frames, fill a row of squared distances and a row of codeword indices."""
+    """For up to BLOCK frames, store each one's nearest codeword in `cells` and the squared distance to it."""
     transpose(frames, lanes)
     last = len(codebook) - 1
     for column in range(0, len(frames), LANES):
@@ -41,6 +41,7 @@ def _nearest(frames: Array, codebook: Array, lanes: Array, distances: Array, cel
 
 @kernel
 def _search_space(dim: int) -> tuple[Array, Array, Array]:
+    """The scratch that `_nearest` takes: lanes, distances and cells."""
     return scratch(dim, BLOCK, np.float32), scratch(1, BLOCK, np.float32), scratch(1, BLOCK, np.uint32)
 
 
@@ -64,7 +65,7 @@ def _cell_moments(items: Array, frames: Array, codebooks: Array, owners: Array) 
             for d in range(0, dim, LANES):
                 for t in range(len(block)):
                     cell = cells[0, t]
-                    counts[cell] += d == 0
+                    counts[cell] += d == 0  # count each frame once, with its first dimensions
                     prefetch(block, t + BLOCK, d)
                     gap = load_first(block, t, d, dim - d) - load(codewords, cell, d)
                     store(sums, cell, d, load(sums, cell, d) + gap)

@@ -18,9 +18,9 @@ from numba.extending import lower_builtin, lower_cast, models, register_model
 
 
 def count_lanes() -> int:
-    """Two registers per vector: four running sums then keep both multiply-add units busy."""
+    """The float32 numbers in two registers. With that size, four running sums keep a core's units busy."""
     chosen = config.CPU_FEATURES  # type: ignore[attr-defined]
-    # Under NUMBA_CPU_NAME=generic it is empty, and the code must suit any CPU, whatever this one has.
+    # NUMBA_CPU_NAME=generic makes `chosen` empty. The code must then suit any CPU, not only this one.
     features = codegen.get_host_cpu_features() if chosen is None else chosen
     return 32 if "+avx512f" in features else 16
 
@@ -71,7 +71,7 @@ def _convert(context: Any, builder: Any, source: Vector, target: Vector, value: 
 
 
 def _lanewise(function: Any, arity: int, emit: Callable[..., Any], compares: bool = False) -> None:
-    """Teach `function` vectors. Operands take the precision of the widest vector among them."""
+    """Overload `function` for vectors with the LLVM code from `emit`. Operands take the widest precision."""
 
     @infer_global(function)
     class Typing(AbstractTemplate):
@@ -102,11 +102,11 @@ def _builtin(name: str) -> Callable[..., Any]:
 
 
 def maximum(a: Any, b: Any) -> Any:
-    """The larger lanes; `b` where either is NaN."""
+    """The larger value in each lane; `b` where either is NaN. `_lanewise` gives this its body."""
 
 
 def minimum(a: Any, b: Any) -> Any:
-    """The smaller lanes; `b` where either is NaN."""
+    """The smaller value in each lane; `b` where either is NaN. `_lanewise` gives this its body."""
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
@@ -161,7 +161,7 @@ def lane_sum(typing: Any, vector: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, matrix: Any, args: Any) -> tuple[Any, Any, int]:
-    """The pointer, vector type and alignment of `matrix[row, column:]`, with args starting with those."""
+    """The pointer, vector type and alignment of `matrix[row, column:]`, for args (matrix, row, column)."""
     assert matrix.ndim == 2 and matrix.layout == "C", "vectors address C-contiguous matrices"
     array = context.make_array(matrix)(context, builder, args[0])
     pointer = cgutils.get_item_pointer(context, builder, matrix, array, args[1:3])
@@ -171,6 +171,8 @@ def _address(context: Any, builder: Any, matrix: Any, args: Any) -> tuple[Any, A
 
 @intrinsic
 def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row, column : column + LANES] as a vector."""
+
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         pointer, vector, alignment = _address(context, builder, matrix, args)
         return builder.load(pointer, align=alignment, typ=vector)
@@ -194,6 +196,8 @@ def load_first(typing: Any, matrix: Any, row: Any, column: Any, count: Any) -> A
 
 @intrinsic
 def store(typing: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
+    """Set matrix[row, column : column + LANES] to a vector, or to a repeated scalar."""
+
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         pointer, _, alignment = _address(context, builder, matrix, args)
         builder.store(args[3], pointer, align=alignment)
@@ -210,6 +214,7 @@ def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
         pointer = builder.bitcast(_address(context, builder, matrix, args)[0], cgutils.voidptr_t)
         for offset in range(0, LANES * matrix.dtype.bitwidth // 8, 64):
             line = builder.gep(pointer, [INT32(offset)])
+            # The three flags mean: for reading, keep in every cache level, data and not code.
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, INT32(0), INT32(3), INT32(1))
         return context.get_dummy_value()
 
@@ -247,6 +252,7 @@ def four_columns(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
             """The same shuffle in every group of four, which is one instruction on any CPU."""
             return shuffle(a, b, [n + k % 4 + k // 4 * LANES for n in range(0, LANES, 4) for k in picks])
 
+        # Two rounds of shuffles transpose each 4 × 4 block of (rows, columns).
         a, b, c, d = (join(range(first, LANES, 4)) for first in range(4))
         halves = [(zipped(a, b, picks), zipped(c, d, picks)) for picks in ([0, 4, 1, 5], [2, 6, 3, 7])]
         columns = [zipped(*pair, picks) for pair in halves for picks in ([0, 1, 4, 5], [2, 3, 6, 7])]

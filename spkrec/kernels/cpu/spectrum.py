@@ -17,7 +17,10 @@ from spkrec.kernels.cpu.threads import array, spread, tiles
 def frame_lanes(
     waveform: Array, start: int, stop: int, window: Array, hop: int, preemphasis: float, out: Array
 ) -> None:
-    """Fill out[sample, frame - start] with pre-emphasised, windowed frames, in the precision of `out`."""
+    """Fill out[sample, frame - start] with pre-emphasised, windowed frames, in the precision of `out`.
+
+    `out` needs one more row than the window has samples, as scratch for the sample before each frame.
+    """
     size, step = len(window), waveform.itemsize
     transpose(as_strided(waveform[start * hop :], (stop - start, size), (hop * step, step)), out)
     for lane in range(LANES):
@@ -70,6 +73,7 @@ def _columns(matrix: Tensor) -> Array:
 
 @functools.cache
 def _turns(size: int) -> Array:
+    """The FFT's twiddle factors (size,)."""
     return np.exp(-2j * np.pi * np.arange(size) / size).astype(np.complex64)
 
 
@@ -90,7 +94,7 @@ def _band_energies(
         place[k] = place[k // 2] // 4 * 2 + k % 2 * half
     z, power = scratch(2 * half + 1, LANES, np.float32), scratch(half + 1, LANES, np.float32)
     bands = scratch(len(filters), LANES, np.float32)
-    spans = np.zeros((len(filters), 2), np.int64)
+    spans = np.zeros((len(filters), 2), np.int64)  # the start and stop of each filter's non-zero bins
     for band in range(len(filters)):
         for k in range(half + 1):
             if filters[band, k] != 0:
@@ -107,6 +111,7 @@ def _band_energies(
                 _transform(z, turns, first, size, 2 * half // size)
             size //= 4
         for k in range(half + 1):
+            # Bin k of the real signal's spectrum comes from bins k and half - k of the complex FFT.
             ar, ai = load(z, place[k], 0), load(z, place[k] + 1, 0)
             br, bi = load(z, place[half - k], 0), load(z, place[half - k] + 1, 0)
             real = ar + br + (ai + bi) * turns[k].real + (ar - br) * turns[k].imag
@@ -144,7 +149,7 @@ def _band_cepstra(starts: Array, bands: Array, transform: Array, floor: float, o
         level = load(logs, count, 0) + 1e-18
         for band in range(count):
             share = load(logs, band, 0) / level + floor
-            store(logs, band, 0, log(share) + (share - share))  # the difference keeps a NaN
+            store(logs, band, 0, log(share) + (share - share))  # adds 0, or the NaN that `log` would lose
         multiply(transform, logs, cepstra, count, LANES)
         target = out[start : start + LANES]
         for lane in range(len(target)):

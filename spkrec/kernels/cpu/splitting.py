@@ -1,4 +1,4 @@
-"""Pairing free cells with the cells that they take a half of."""
+"""Choosing which cell to split for each empty or new cell."""
 
 import numpy as np
 import torch

@@ -1,6 +1,6 @@
 """Runs serial kernels on torch's own threads.
 
-Those spin for a while after each torch operation, so a second pool would fight them for the cores.
+Torch's threads spin for a while after each operation, so a second pool would compete with them for the cores.
 Numba's own `prange` would kill any process that forks afterwards, DataLoader workers among them.
 """
 
@@ -25,7 +25,7 @@ Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 @functools.cache
 def _openmp() -> Any:
-    """The entry to the OpenMP runtime that torch links, if it has one."""
+    """The function that starts a parallel region in torch's OpenMP runtime; None if torch has none."""
     start = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
     if start:
         start.argtypes, start.restype = [Task, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
@@ -33,7 +33,8 @@ def _openmp() -> Any:
 
 
 def _on_threads(task: Callable[[], None], threads: int) -> None:
-    if _openmp():  # always the whole team: a smaller one would end the other threads
+    """Run `task` once on each of at least `threads` threads, this one included, and wait for them all."""
+    if _openmp():  # use all of torch's threads: OpenMP would shut down those that are left out
         _openmp()(Task(lambda _: task()), None, torch.get_num_threads(), 0)
         return
     with ThreadPoolExecutor(threads - 1) as pool:
@@ -43,6 +44,7 @@ def _on_threads(task: Callable[[], None], threads: int) -> None:
 
 
 def array(value: Any) -> Any:
+    """A tensor as a contiguous NumPy array, without a copy if possible. Other values pass through."""
     return value.contiguous().numpy(force=True) if isinstance(value, torch.Tensor) else value
 
 
@@ -60,16 +62,16 @@ def spread(function: Callable[..., Any], items: Array, work: int, *args: Any) ->
     shares = np.array_split(items, min(threads * SHARES_PER_THREAD, len(items), work // MIN_WORK))
     results: list[Any] = [None] * len(shares)
     errors: list[BaseException] = []
-    tickets = itertools.count()
+    share_numbers = itertools.count()
 
-    def drain() -> None:
+    def take_shares() -> None:
         try:
-            while not errors and (index := next(tickets)) < len(shares):
+            while not errors and (index := next(share_numbers)) < len(shares):
                 results[index] = function(shares[index], *args)
-        except BaseException as error:  # it cannot pass through C
+        except BaseException as error:  # an exception cannot cross OpenMP's C code, so it is raised below
             errors.append(error)
 
-    _on_threads(drain, threads)
+    _on_threads(take_shares, threads)
     if errors:
         raise errors[0]
     return results
@@ -101,7 +103,10 @@ def tiles(lengths: torch.Tensor, size: int, groups: torch.Tensor | None = None) 
 def sum_by_slot(
     function: Callable[..., Any], items: Array, work: int, shape: tuple[int, ...], *args: Any
 ) -> torch.Tensor:
-    """`spread` for kernels that return (first slot, float64 sums of their slots), added into `shape`."""
+    """Run `function` as `spread` does, and add up its results in a float64 tensor of `shape` (slots, ...).
+
+    Each call returns the first slot that it met, and the sums of that slot and those after it.
+    """
     parts = spread(function, items, work, *args)
     if len(parts) == 1 and parts[0][1].shape == shape:
         return torch.from_numpy(parts[0][1])

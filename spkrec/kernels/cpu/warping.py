@@ -54,7 +54,8 @@ def _warping_costs(
 
 
 def warping_costs(frames: Tensor, lengths: Tensor, templates: Tensor, sizes: Tensor, pairs: Tensor) -> Tensor:
-    # Lanes wait for the longest pair among them, so pairs of like size go together.
+    # A vector takes as long as its longest pair. So sort by the recording's length, in steps of 16 frames,
+    # and then by the template's.
     order = (lengths[pairs[:, 0]] // 16 * (templates.shape[1] + 1) + sizes[pairs[:, 1]]).argsort()
     out = np.full(len(pairs), np.inf, np.float32)
     work = len(pairs) * frames.shape[1] * templates.shape[1:].numel()

@@ -15,7 +15,7 @@ from spkrec.kernels.cuda.tiles import launch
 
 TILE = 256  # sequences × states in one program
 NEVER = tl.constexpr(-float("inf"))
-LOWEST = tl.constexpr(-1e300)  # finite, so that -inf less this is no NaN
+LOWEST = tl.constexpr(-1e300)  # a finite first peak, so that -inf minus the peak is not NaN
 
 
 @triton.jit
@@ -27,7 +27,11 @@ def _tile(
     SEQUENCES: tl.constexpr,
     STATES: tl.constexpr,
 ) -> tuple:
-    """This program's sequences, states and lengths, where their first frames lie, and which are real."""
+    """This program's share of the work.
+
+    Returns its sequences (SEQUENCES,), the state numbers (STATES,), the sequences' lengths, the offsets of
+    their first frames' emissions (SEQUENCES, STATES), and a mask of the same shape that is false in padding.
+    """
     b, s = tl.program_id(0).to(tl.int64) * SEQUENCES + tl.arange(0, SEQUENCES), tl.arange(0, STATES)
     length = tl.minimum(tl.load(lengths + b, b < batch, 0), width).to(tl.int32)
     return b, s, length, (b * width * S)[:, None] + s[None, :], (length > 0)[:, None] & (s < S)[None, :]
@@ -42,7 +46,7 @@ def _arrivals(
     running: tl.tensor,
     S: tl.constexpr,
 ) -> tuple:
-    """Each state's predecessor of this rank, and the score of coming from it: (sequences, states) both."""
+    """Each state's `rank`th predecessor, and the score of arriving from it. Both are (sequences, states)."""
     s = tl.arange(0, scores.shape[1])
     source = tl.broadcast_to(tl.load(sources + rank * S + s, s < S, 0)[None, :], scores.shape)
     arc = tl.load(table[:, None] + rank * S + s[None, :], running, 0.0)
@@ -72,7 +76,7 @@ def _best_paths(
     longest, ranks = tl.max(length), tl.load(fan_in).to(tl.int32)
     edges = (b * S)[:, None] + s[None, :]
     scores = tl.load(start + edges, real, NEVER) + tl.load(emissions + cells, real, 0.0)
-    broken = scores != scores  # a later maximum could hide a NaN
+    broken = scores != scores  # NaN is noted apart, since a later maximum could drop it
     for t in range(1, longest):
         running = real & (t < length)[:, None]
         table = arcs + tl.load(conditions + b * width + t, t < length, 0) * (S * S)
@@ -135,7 +139,11 @@ def _forward_lattice(
 
 
 def _predecessors(transitions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Sources [rank, to], the allowed ones first; the most that a state has; the tables in that order."""
+    """Reorder tables (V, S, S) so that the kernels visit only the arcs that some table allows.
+
+    Returns sources (S, S), whose column s lists the predecessors of state s, allowed ones first; the largest
+    number of allowed predecessors; and the tables, with each column in the order of `sources`.
+    """
     forbidden = (transitions == -torch.inf).all(0)
     sources = forbidden.byte().argsort(dim=0, stable=True)
     fan_in = (~forbidden).sum(0).max()  # stays on the device

@@ -21,10 +21,10 @@ LOWEST = tl.constexpr(-3e38)  # a finite first peak, so that -inf minus the peak
 def _factor(
     rows: tl.tensor, live: tl.tensor, centre: tl.tensor, axes: tl.tensor, D: tl.constexpr
 ) -> tl.tensor:
-    """(frames, axes) of (frame - centre, 1), from pointers to the frames."""
+    """(frames, axes): these axes of frame - centre, and 1 for axis D. `rows` point to the frames."""
     real = axes < D
     values = tl.load(rows[:, None] + axes[None, :], live[:, None] & real[None, :], 0.0)
-    return values - tl.load(centre + axes, real, -1.0)[None, :]
+    return values - tl.load(centre + axes, real, -1.0)[None, :]  # 0 - (-1) gives the 1
 
 
 @triton.jit
@@ -37,7 +37,7 @@ def _monomials(
     D: tl.constexpr,
     F: tl.constexpr,
 ) -> tl.tensor:
-    """(frames, f), and 1 past the last term."""
+    """(frames, f): the monomials numbered f, and 1 past the last term."""
     first = tl.load(terms + 2 * f, f < F, D).to(tl.int32)
     second = tl.load(terms + 2 * f + 1, f < F, D).to(tl.int32)
     return _factor(rows, live, centre, first, D) * _factor(rows, live, centre, second, D)
@@ -58,7 +58,10 @@ def _logits(
     F: tl.constexpr,
     TERMS: tl.constexpr,
 ) -> tl.tensor:
-    """(frames, k), and -inf past the last component. `monomials` is tile `held` of the terms."""
+    """(frames, k): the weighted log densities of components k, and -inf past the last component.
+
+    The caller has computed `monomials` for the tile of terms numbered `held`. The others are computed here.
+    """
     present = k < components
     logits = tl.zeros((rows.shape[0], k.shape[0]), tl.float32)
     for tile in range((F - 2) // TERMS + 1):
@@ -149,7 +152,7 @@ def _moments(
                 monomials, term_tile, rows, live, centre, terms, mixture, k, components, D, F, TERMS
             )
             ratios = logits - tl.load(likelihoods + at, live, 0.0)[:, None]
-            # Rounding can lift a far outlier's ratio above 0, and padding can be anywhere.
+            # A log posterior is at most 0, but rounding or padding could give more and overflow.
             masses = tl.exp(tl.where(ratios > 0, 0.0, ratios)) * tl.load(weights + at, live, 0.0)[:, None]
             total = accurate_dot(tl.trans(masses), monomials, total)
             counts += tl.sum(masses, 0)
@@ -199,9 +202,11 @@ def _selected_totals(
 
 
 def _tiles(frames: Tensor, coefficients: Tensor) -> dict[str, int]:
+    """The compile-time sizes that `_log_likelihoods` and `_moments` share."""
     components, terms = coefficients.shape[-2:]
     sizes = {"D": frames.shape[2], "F": terms, "FRAMES": FRAMES, "COMPONENTS": dot_tile(components, 64)}
-    # Diagonal mixtures of up to 64 dimensions fit one tile of terms. Longer lists hold two tiles at once.
+    # Diagonal mixtures of up to 64 dimensions fit one tile of 128 terms. With more terms, a program holds
+    # two tiles at once, so they must be smaller.
     return sizes | {"TERMS": dot_tile(terms - 1, 128) if terms <= 129 else 64, "num_stages": 1}
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from spkrec.kernels.cuda.tiles import launch
 
-SERIES = 128  # in one program
+SERIES = 128  # in one program: one for each of its threads, so that no two threads update the same series
 SETTLED = tl.constexpr(1e-7)  # convergence is cubic, so the step after one this small is lost in rounding
 
 
@@ -15,6 +15,10 @@ SETTLED = tl.constexpr(1e-7)  # convergence is cubic, so the step after one this
 def _laguerre_step(
     series: tl.tensor, stride: tl.tensor, live: tl.tensor, degree: tl.tensor, x: tl.tensor
 ) -> tl.tensor:
+    """What to subtract from x to approach a root.
+
+    Clenshaw's recurrence gives the series' value (from b), slope (from d) and second derivative (from e).
+    """
     zero = tl.zeros_like(x)
     b1, b2, d1, d2, e1, e2 = zero, zero, zero, zero, zero, zero
     for done in range(degree):
@@ -44,7 +48,7 @@ def _chebyshev_roots(
             step = _laguerre_step(series, stride, live, degree, x)
             x -= step
             moving = tl.max((tl.abs(step) > SETTLED).to(tl.int32))
-            steps_left = (steps_left - 1) * moving
+            steps_left = (steps_left - 1) * moving  # Triton has no `break`
         tl.store(roots + n * DEGREE + found, x, live)
         # Divide the root out in place: Clenshaw's partial sums are the quotient's coefficients.
         b1, b2 = tl.load(series + degree * stride, live, 0.0), tl.zeros_like(x)

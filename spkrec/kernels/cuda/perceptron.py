@@ -15,7 +15,7 @@ from torch import Tensor
 from spkrec.kernels.cuda.tiles import accurate_dot, dot_tile, launch
 
 EXAMPLES = 32  # of a minibatch at a time
-MAX_INPUTS, MAX_UNITS = 128, 64  # tiles, with the row of ones; larger networks take the torch form
+MAX_INPUTS, MAX_UNITS = 128, 64  # counting the row of ones; larger networks take the torch form
 LOG_BETA1, LOG_BETA2 = tl.constexpr(math.log(0.9)), tl.constexpr(math.log(0.999))
 
 
@@ -61,6 +61,7 @@ def _carried_back(weights: tl.tensor, errors: tl.tensor, below: tl.tensor) -> tl
 
 @triton.jit
 def _adam(layer: tl.tuple, gradient: tl.tensor, step: tl.tensor, rate: tl.tensor) -> tuple:
+    """The layer after one update, with torch's defaults: β₁ = 0.9, β₂ = 0.999 and ε = 1e-8."""
     weights, first, second = layer
     first += 0.1 * (gradient - first)
     second += 0.001 * (gradient * gradient - second)
@@ -94,6 +95,7 @@ def _train_epoch(
 ) -> None:
     network, stride = tl.program_id(0).to(tl.int64), stride.to(tl.int64)
     d, m = tl.arange(0, INPUTS)[:, None], tl.arange(0, OUTPUTS)[:, None]
+    # A network has P parameters, D inputs, H units in each hidden layer, and M outputs.
     low_start = state + network * P
     middle_start, top_start = low_start + H * (D + 1), low_start + (P - M * (H + 1))
     low = _load(low_start, stride, _cells(H, D, HIDDEN, INPUTS))

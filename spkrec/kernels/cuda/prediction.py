@@ -39,6 +39,7 @@ def _autocorrelation_lpc(
         error = energy * tl.full((), 1 + NOISE_FLOOR, tl.float64) + tl.full((), TINY, tl.float64)
         lags = tl.where(i == 0, error[:, None], 0.0)
         a = tl.where(i == 0, 1.0, tl.zeros_like(lags))
+        # Each round computes lag m and takes Levinson's step m. Column i of `a` is the coefficient a_i.
         for m in range(1, ORDER + 1):
             delayed = windowed(waveform, starts, live, n + m, n + m < SIZE, window, PREEMPHASIS)
             lags = tl.where(i == m, tl.sum(frames * delayed, 1)[:, None], lags)

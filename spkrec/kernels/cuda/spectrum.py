@@ -1,7 +1,7 @@
 """Framing, the power spectrum and the filter bank in one kernel, with the DFT as a matrix product.
 
-Power does not depend on the origin of time. About the middle of a frame its even part meets only
-cosines and its odd part only sines, which halves the work.
+Shifting time does not change a power spectrum, so time is counted from the middle of the frame. The frame's
+even part then needs only cosines and its odd part only sines, each over half of the samples.
 """
 
 import functools
