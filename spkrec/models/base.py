@@ -27,7 +27,7 @@ class Gate(NamedTuple):
 
 @dataclass(frozen=True)
 class Example:
-    """A test for a model to draw."""
+    """A test recording for `Model.pictures` to draw."""
 
     name: str
     batch: Batch  # of this one recording
@@ -56,11 +56,17 @@ class Model(Learner):
         return []
 
     def pictures(self, examples: Mapping[str, Example], entry: int) -> dict[str, Any]:
-        """Figures or arrays for TensorBoard, from the entry's "genuine" test and its edits by kind."""
+        """Figures or arrays for TensorBoard, by name.
+
+        `examples` has a test of `entry` under "genuine", and its copies with edited video under their kinds.
+        """
         return {}
 
     def hold_scale(self) -> None:
-        """Score on the present scale even if fitted again on fewer people, as is done to find thresholds."""
+        """Keep scores on their present scale, even if the model is fitted again on fewer people.
+
+        Thresholds are found with such a refitted model, and must hold for this one. `Normalized` needs this.
+        """
 
     def adapt_environment(self, data: Recordings) -> None:
         """Move the background to a new environment, leaving the entries as they are."""
@@ -88,7 +94,7 @@ class Model(Learner):
         return [module for module in self.modules() if isinstance(module, Model)]
 
     def parts(self, name: str = "model") -> list[Part]:
-        """Its pieces, in the order in which they are fitted."""
+        """The pieces that are fitted, cached and saved separately, in the order in which they are fitted."""
         return [self.as_part(name, self.fit_background if self.overrides(Model.fit_background) else None)]
 
     def _row_buffers(self) -> Iterator[tuple[str, Buffers]]:
@@ -105,7 +111,7 @@ class Model(Learner):
         }
 
     def with_rows(self, rows: Mapping[str, Tensor]) -> Self:
-        """This model with other entries. The two share the background's tensors."""
+        """A copy of this model whose entries are `rows`, as `rows()` gives them. It shares the background."""
         other = view(self, Model)
         for prefix, buffers in other._row_buffers():
             buffers.clear()
@@ -128,7 +134,7 @@ class Model(Learner):
         return Scores.of(scores.value, scores.valid & heard, **scores.parts)
 
     def pool(self, data: Recordings, max_seconds: float | None = None) -> tuple[Tensor, Tensor]:
-        """Each label's frames end to end (labels, T, D), up to `max_seconds`, and their lengths."""
+        """Join each label's takes end to end, up to `max_seconds`: frames (labels, T, D) and lengths."""
         count = count_labels(data)
         lengths, pieces = data[0].labels.new_zeros(count), []
         limit = max_seconds / frame_period(self.read(data[0])) if max_seconds else torch.inf
@@ -136,7 +142,7 @@ class Model(Learner):
             values, sizes, _ = self.read(batch)
             labels = batch.labels.repeat_interleave(sizes)
             places = lengths[labels] + ranks_within(labels)
-            kept = places + 0.5 < limit
+            kept = places + 0.5 < limit  # the half rounds the limit to whole frames
             pieces.append((labels[kept], places[kept], values[length_mask(sizes, values.shape[1])][kept]))
             lengths += labels[kept].bincount(minlength=count)
         frames = values.new_zeros(count, max(int(lengths.max()), 1), values.shape[2])

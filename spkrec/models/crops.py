@@ -12,14 +12,16 @@ from spkrec.batch import Batch, OnDevice, Recordings, Stream
 from spkrec.functional.masking import Masks
 from spkrec.functional.padding import take_frames
 
-READ_AT_ONCE = 400_000  # frames; opening a file costs more than cutting a crop, so minibatches share that
+# Frames. Opening a file costs more than cutting a crop, so several minibatches are read together.
+READ_AT_ONCE = 400_000
 
 
 @dataclass
 class Crops:
-    """An epoch has one crop of up to `frames` frames from each recording, at a random place.
+    """Plans and reads each epoch's minibatches: a crop of up to `frames` frames from every recording.
 
-    With `covering`, it has as many as cover the recording, and short recordings repeat to fill theirs.
+    Crops start at random places. With `covering`, a recording gives as many crops as would cover it, and
+    one that is shorter than a crop repeats to fill it.
     Only the crops are read from the cache's mapped files, so the corpus need not fit in memory.
     """
 
@@ -43,7 +45,7 @@ class Crops:
             table = torch.stack([torch.full_like(rows, number), rows, lengths, batch.speakers, voices], 1)
             listed.append(table[lengths > 0].cpu())
         table = torch.cat(listed)
-        self.recordings = table[:, :3]  # (N, 3): the batch, the row in it, and the frames
+        self.recordings = table[:, :3]  # (N, 3): the batch's number, the row in it, and the length
         self.speakers, self.voices = table[:, 3], table[:, 4]
 
     def keep(self, kept: Tensor) -> None:
@@ -52,20 +54,22 @@ class Crops:
         self.speakers, self.voices = self.speakers[kept], self.voices[kept]
 
     def plan(self, epoch: int, ranks: int) -> list[Tensor]:
-        """An epoch's minibatches, each (B, 3): the batch, the row and the first frame.
+        """An epoch's minibatches, each (B, 3): the batch's number, the row in it, and the first frame.
 
         Their number is the same in every epoch and a multiple of `ranks`, or a rank would wait for ever.
         """
         generator, crops = torch.Generator().manual_seed(self.seed + epoch), self.recordings
         if self.covering:
-            crops = crops.repeat_interleave((crops[:, 2] / self.frames).round().long().clamp(min=1), 0)
+            repeats = (crops[:, 2] / self.frames).round().long().clamp(min=1)
+            crops = crops.repeat_interleave(repeats, 0)
         crops = crops[torch.randperm(len(crops), generator=generator)]
-        room = (crops[:, 2] - self.frames).clamp(min=0) + 1
-        crops[:, 2] = torch.rand(len(crops), generator=generator) * room
-        return list(crops.tensor_split(ranks * max(len(crops) // (ranks * self.batch_size), 1)))
+        possible_starts = (crops[:, 2] - self.frames).clamp(min=0) + 1
+        crops[:, 2] = torch.rand(len(crops), generator=generator) * possible_starts  # in place of the length
+        per_rank = max(len(crops) // (ranks * self.batch_size), 1)
+        return list(crops.tensor_split(ranks * per_rank))
 
     def read(self, crops: Tensor, frames: int) -> Batch:
-        """Up to so many frames from each of the crops (B, 3), in their order."""
+        """Read crops (B, 3), as `plan` lists them, of up to `frames` frames each. They keep their order."""
         streams, labels, speakers = [], [], []
         order = crops[:, 0].argsort(stable=True)
         for same_batch in crops[order].split(crops[:, 0].unique(return_counts=True)[1].tolist()):
@@ -78,6 +82,7 @@ class Crops:
         return joined.select(order.argsort())
 
     def minibatches(self, planned: Sequence[Tensor]) -> list[Batch]:
+        """Read several planned minibatches together, and mask each."""
         crops = self.read(torch.cat(list(planned)), self.frames)
         if self.covering:
             crops = crops.map(lambda stream: _repeated(stream, self.frames))
@@ -85,7 +90,7 @@ class Crops:
         return [self._masked(crops.select(rows), plan) for rows, plan in zip(parts, planned, strict=True)]
 
     def _masked(self, batch: Batch, plan: Tensor) -> Batch:
-        """Seeded by the plan, so that neither workers nor resuming change a result."""
+        """Apply the masks. The plan seeds them, so that neither workers nor resuming change a result."""
         if self.masks is None:
             return batch
         generator = torch.Generator().manual_seed(hash((self.seed, *plan.flatten().tolist())))
@@ -93,14 +98,16 @@ class Crops:
         return replace(batch, streams={self.stream: stream.with_values(self.masks(stream.values, generator))})
 
     def loader(self, rank: int = 0, ranks: int = 1, epoch: int = 0) -> DataLoader[Batch]:
-        """One rank's share of each epoch, from this one on. Its sampler's `set_epoch` reshuffles."""
+        """A loader of one rank's minibatches, starting at `epoch`. Its sampler's `set_epoch` moves it on."""
         share = _Share(self, rank, ranks)
         sampler = _Epochs(len(share.plan(epoch)), epoch)
-        return DataLoader(share, None, sampler=sampler, num_workers=self.workers, collate_fn=_as_it_is)
+        return DataLoader(
+            share, batch_size=None, sampler=sampler, num_workers=self.workers, collate_fn=_as_it_is
+        )
 
 
 def _repeated(stream: Stream, frames: int) -> Stream:
-    """Each recording over and over, up to so many frames."""
+    """Repeat each recording until it has `frames` frames."""
     places = torch.arange(frames, device=stream.lengths.device) % stream.lengths[:, None]
     values, times = take_frames(stream.values, places), take_frames(stream.times, places)
     return Stream(values, torch.full_like(stream.lengths, frames), times)
@@ -123,13 +130,15 @@ class _Share(Dataset[Batch]):
         if key not in self.ready:
             (epoch, first), crops = key, self.crops
             plan, count = self.plan(epoch), max(READ_AT_ONCE // (crops.batch_size * crops.frames), 1)
-            numbers = range(first, len(plan), max(crops.workers, 1))[:count]  # workers take turns
+            numbers = range(first, len(plan), max(crops.workers, 1))[:count]  # this worker's next ones
             batches = crops.minibatches([plan[number] for number in numbers])
             self.ready = {(epoch, number): batch for number, batch in zip(numbers, batches, strict=True)}
         return self.ready.pop(key)
 
 
 class _Epochs(Sampler[tuple[int, int]]):
+    """Yields the keys of `_Share`: (epoch, number of the minibatch)."""
+
     def __init__(self, minibatches: int, epoch: int) -> None:
         self.minibatches, self.epoch = minibatches, epoch
 

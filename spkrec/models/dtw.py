@@ -35,8 +35,9 @@ class DTW(Model):
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
         templates, sizes = self.enrolled["templates"], self.enrolled["sizes"]
-        trials, takes = sizes[pairs[:, 1]].nonzero().unbind(1)
+        frames, lengths, _ = self.read(batch)
+        trials, takes = sizes[pairs[:, 1]].nonzero().unbind(1)  # each trial against each take of its entry
         listed = torch.stack([pairs[trials, 0], pairs[trials, 1] * sizes.shape[1] + takes], 1)
-        distances = dtw(*self.read(batch)[:2], templates.flatten(0, 1), sizes.flatten(), listed)
+        distances = dtw(frames, lengths, templates.flatten(0, 1), sizes.flatten(), listed)
         closest = distances.new_full((len(pairs),), torch.inf).scatter_reduce(0, trials, distances, "amin")
         return Scores.of(-closest)

@@ -69,7 +69,7 @@ class GMM(nn.Module):
 
     @uncompiled
     def log_prob(self, x: Tensor) -> Tensor:
-        """(..., D) -> (...)."""
+        """The log density (...) of frames (..., D)."""
         frames = x.reshape(1, -1, x.shape[-1])
         pair = torch.zeros(1, 2, dtype=torch.long, device=x.device)
         values = frame_log_likelihoods(frames, full_lengths(frames), self.mixture[None, None], pair)
@@ -97,7 +97,7 @@ class SpeakerGMM(Model):
 
     components: Count = 16
     covariance: Covariance = "diagonal"
-    iterations: Count = 10  # at full size
+    iterations: Count = 10  # of EM, once the mixture has all its components
     variance_floor: Fraction = 0.01  # of the speaker's overall variance
 
     def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
@@ -106,4 +106,5 @@ class SpeakerGMM(Model):
         self.enrolled.append(**vars(mixtures))
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
-        return Scores.of(mean_log_likelihoods(*self.read(batch)[:2], load_mixture(self.enrolled), pairs))
+        frames, lengths, _ = self.read(batch)
+        return Scores.of(mean_log_likelihoods(frames, lengths, load_mixture(self.enrolled), pairs))

@@ -3,7 +3,7 @@
 import functools
 import operator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -19,10 +19,12 @@ from spkrec.models.base import Model, count_labels
 from spkrec.models.mixtures import EMPTY_BELOW, load_mixture, train_mixtures
 from spkrec.models.stages import Driver, StatisticsStage, plain_loop
 
+INITIAL_ITERATIONS = 4  # of EM, for the mixture that the states start from
+
 
 @dataclass(frozen=True)
 class Alignment:
-    """What aligning frames to states gathers."""
+    """The statistics that one pass of alignment gathers."""
 
     states: Statistics  # (entries * S,)
     arcs: Tensor  # (entries, S, S)
@@ -30,6 +32,23 @@ class Alignment:
 
     def __add__(self, other: "Alignment") -> "Alignment":
         return Alignment(self.states + other.states, self.arcs + other.arcs, self.scores + other.scores)
+
+
+class Topology(NamedTuple):
+    arcs: Tensor  # (S, S): 1 where an arc is allowed, else 0
+    start: Tensor  # (S,), log scores
+    end: Tensor  # (S,), log scores
+
+
+class Trellis(NamedTuple):
+    """The arguments of the functions in `decoding`, in their order, for P pairs."""
+
+    emissions: Tensor  # (P, T, S)
+    transitions: Tensor  # (entries, S, S)
+    lengths: Tensor  # (P,)
+    conditions: Tensor  # (P, T): the pair's entry at every frame, which picks that entry's transitions
+    start: Tensor
+    end: Tensor
 
 
 class HMM(Model):
@@ -40,30 +59,33 @@ class HMM(Model):
     topology: Literal["ergodic", "left_to_right"] = "ergodic"
     training_method: Literal["baum_welch", "viterbi"] = "baum_welch"
     scoring: Literal["forward", "viterbi"] = "forward"
-    iterations: Count = 6  # at full size
+    iterations: Count = 6  # once the states have all their components
     variance_floor: Fraction = 0.05  # of the state's overall variance
 
-    def structure(self, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The allowed arcs (S, S), and the start and end scores (S,)."""
+    def structure(self, like: Tensor) -> Topology:
+        """The topology as tensors, on the device and in the dtype of `like`."""
         arcs, start, end = (part.to(like) for part in decoding.left_to_right(self.states, device=like.device))
         if self.topology == "left_to_right":
-            return arcs, start, end
-        return torch.ones_like(arcs), torch.full_like(start, 1 / self.states).log(), torch.zeros_like(end)
+            return Topology(arcs, start, end)
+        uniform = torch.full_like(start, 1 / self.states).log()
+        return Topology(torch.ones_like(arcs), uniform, torch.zeros_like(end))
 
-    def trellis(
-        self, batch: Batch, mixtures: Mixture, transitions: Tensor, pairs: Tensor
-    ) -> tuple[Tensor, ...]:
-        """The decoder's arguments. An entry's own table is chosen by a condition that never changes."""
+    def trellis(self, batch: Batch, mixtures: Mixture, transitions: Tensor, pairs: Tensor) -> Trellis:
+        """What decoding pairs (P, 2) needs, from mixtures (entries, S) and probabilities (entries, S, S)."""
         frames, lengths, _ = self.read(batch)
         emissions = frame_log_likelihoods(frames, lengths, mixtures, pairs)
         conditions = pairs[:, 1:].expand(-1, frames.shape[1])
-        return emissions, transitions.log(), lengths[pairs[:, 0]], conditions, *self.structure(frames)[1:]
+        _, start, end = self.structure(frames)
+        return Trellis(emissions, transitions.log(), lengths[pairs[:, 0]], conditions, start, end)
 
     def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:
         count = count_labels(data)
-        # Ergodic states start as the components of a mixture; ordered ones as equal segments, in the stage.
+        # Ergodic states start as the components of a mixture. Left-to-right states all start as one Gaussian,
+        # and the first pass of training gives each an equal segment of every take.
         size = self.states if self.topology == "ergodic" else 1
-        start = train_mixtures(data, self.stream, size, 4, driver, count, floor=self.variance_floor)
+        start = train_mixtures(
+            data, self.stream, size, INITIAL_ITERATIONS, driver, count, floor=self.variance_floor
+        )
         means, variances = (
             part.expand(-1, self.states, -1)[:, :, None] for part in (start.means, start.variances)
         )
@@ -92,7 +114,7 @@ class HMMTraining(StatisticsStage):
         self.model, self.mixtures = model, mixtures  # (entries, S, K)
         self.schedule = growth_schedule(model.components, model.iterations, between_splits=2)
         self.steps, self.position = len(self.schedule), 0
-        self.allowed = model.structure(mixtures.means)[0]
+        self.allowed = model.structure(mixtures.means).arcs
         self.transitions = F.normalize(self.allowed, p=1).expand(len(mixtures.means), -1, -1)
 
     @property
@@ -100,19 +122,19 @@ class HMMTraining(StatisticsStage):
         return self.mixtures.weights.shape[2] == self.model.components
 
     def align(self, batch: Batch) -> decoding.Posteriors:
+        """Align each recording to its own entry's HMM. A single path gives posteriors of 0 and 1."""
         rows = torch.arange(len(batch), device=batch.labels.device)
         model, pairs = self.model, torch.stack([rows, batch.labels], 1)
         trellis = model.trellis(batch, self.mixtures, self.transitions, pairs)
-        emissions, _, lengths, conditions, *_ = trellis
         if self.position == 0 and model.topology == "left_to_right":
-            paths = decoding.equal_segments(lengths, emissions.shape[1], model.states)
-            scores = emissions[..., 0].sum(1)
+            paths = decoding.equal_segments(trellis.lengths, trellis.emissions.shape[1], model.states)
+            scores = trellis.emissions[..., 0].sum(1)  # the states are still all alike
         elif model.training_method == "viterbi":
             scores, paths = decoding.viterbi(*trellis)
         else:
             return decoding.forward_backward(*trellis)
-        arcs = decoding.path_arcs(paths, conditions, len(self.transitions), model.states)
-        return decoding.Posteriors(scores, F.one_hot(paths + 1, model.states + 1)[..., 1:], arcs)
+        arcs = decoding.path_arcs(paths, trellis.conditions, len(self.transitions), model.states)
+        return decoding.Posteriors(scores, decoding.path_occupancy(paths, model.states), arcs)
 
     def gather(self, batch: Batch) -> Alignment:
         (frames, lengths, _), states = self.model.read(batch), self.model.states
@@ -142,6 +164,7 @@ class HMMTraining(StatisticsStage):
         self.mixtures = Mixture(
             *(part.unflatten(0, (-1, self.model.states)) for part in vars(mixtures).values())
         )
-        # A tenth of a count keeps every allowed arc possible. Equal segments of a short take skip states.
+        # A tenth of a count keeps every allowed arc possible. Forbidden arcs are zeroed, since equal
+        # segments of a short take may skip states.
         self.transitions = F.normalize((statistics.arcs.to(self.allowed) + 0.1) * self.allowed, p=1, dim=2)
         return {"log_likelihood": statistics.scores / statistics.states.counts.sum()}

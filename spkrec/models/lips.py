@@ -1,4 +1,4 @@
-"""The lips on the sound's clock, and the directions in which the two move together."""
+"""Lip motion resampled to the audio's frames, and the directions in which lips and sound move together."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -14,9 +14,9 @@ from spkrec.functional.trajectories import normalize, shifted
 from spkrec.models.stages import StatisticsStage
 from spkrec.models.video_states import spanning_pairs
 
-SOUND_CONTEXT = (-12, -8, -4, 0, 4, 8, 12)  # audio frames
+SOUND_CONTEXT = (-12, -8, -4, 0, 4, 8, 12)  # offsets of the audio frames that predict the lips
 SMOOTHING = 3  # audio frames on each side
-SOUND_RIDGE = 0.05  # a share of the mean variance
+SOUND_RIDGE = 0.05  # the share of the sound's mean variance that is added to each of its variances
 PRIOR_FRAMES = 5000  # how many of a speaker's own frames the background counts as
 
 
@@ -32,17 +32,18 @@ class Lips(NamedTuple):
     def of(cls, audio: Stream, video: Stream) -> "Lips":
         lengths = audio.lengths * (video.lengths > 0)
         pairs, filmed = spanning_pairs(video, audio.times)
-        parts = (take_frames(video.values, pairs).to(audio.values) * filmed[..., None]).split(
-            2 * ROWS * COLUMNS, 2
-        )
+        values = take_frames(video.values, pairs).to(audio.values) * filmed[..., None]
+        parts = values.split(2 * ROWS * COLUMNS, 2)  # the motion, then the shape if the stream has one
 
         def smoothed(frames: Tensor) -> Tensor:
-            return centred(
-                F.avg_pool1d(zero_padding(frames, lengths).mT, 2 * SMOOTHING + 1, 1, SMOOTHING).mT, lengths
-            )
+            """A moving average, less the recording's mean."""
+            by_columns = zero_padding(frames, lengths).mT
+            averaged = F.avg_pool1d(by_columns, 2 * SMOOTHING + 1, stride=1, padding=SMOOTHING)
+            return centred(averaged.mT, lengths)
 
         def levelled(frames: Tensor) -> Tensor:
-            # The square root of each vector's size keeps a few large movements from deciding the score.
+            """Smoothed, and scaled to unit power."""
+            # Each vector shrinks to the square root of its size, so a few large movements do not dominate.
             frames = smoothed(frames * (frames.square().mean(2, keepdim=True) + 1e-12).pow(-0.25))
             return frames * (masked_mean(frames.square(), lengths).mean(1) + 1e-12).rsqrt()[:, None, None]
 
@@ -52,7 +53,7 @@ class Lips(NamedTuple):
 
 
 def centred(frames: Tensor, lengths: Tensor) -> Tensor:
-    return zero_padding(normalize(frames, lengths, False), lengths)
+    return zero_padding(normalize(frames, lengths, variance=False), lengths)
 
 
 def with_context(frames: Tensor, lengths: Tensor, steps: Iterable[int]) -> Tensor:
@@ -76,6 +77,7 @@ class Covariances(StatisticsStage):
         self.signals, self.count = signals, count
 
     def gather(self, batch: Batch) -> Tensor:
+        """(count, F + M + 1, F + M + 1): summed outer products, with an appended 1 that counts frames."""
         sound, lips, lengths = self.signals(batch)
         joint = torch.cat([sound, lips, length_mask(lengths, sound.shape[1])[..., None]], 2)
         moments = joint.new_zeros(self.count, joint.shape[2], joint.shape[2], dtype=torch.float64)
@@ -88,16 +90,18 @@ class Covariances(StatisticsStage):
         return {"frames": self.frames.sum()}
 
     def result(self, prior: Tensor | None = None) -> Tensor:
-        """Covariances (count, F + M, F + M), leaning on the background's if there is one."""
+        """Covariances (count, F + M, F + M). A `prior` from the background counts as PRIOR_FRAMES frames."""
         if prior is None:
             return self.sums / self.frames.clamp(min=1)
         return (self.sums + PRIOR_FRAMES * prior) / (self.frames + PRIOR_FRAMES)
 
 
 def canonical_maps(covariances: Tensor, size: int, directions: int, ridge: float) -> tuple[Tensor, Tensor]:
-    """Maps of sound (..., F, K) and lips (..., size, K) onto canonical pairs, weighted by correlation.
+    """Canonical correlation analysis of joint covariances (..., F + size, F + size), sound first.
 
-    `ridge` is the share of the lips' mean variance that is added to each of their variances.
+    Returns maps of the sound (..., F, K) and of the lips (..., size, K) onto the K = `directions` best
+    correlated pairs, each scaled by its correlation. `ridge` is the share of the lips' mean variance that is
+    added to each of their variances.
     """
 
     def whitener(covariance: Tensor, share: float) -> Tensor:

@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spkrec.batch import Batch, Recordings, Scores
-from spkrec.component import Buffers, Count, Fraction, Positive
+from spkrec.buffers import Buffers
+from spkrec.component import Count, Fraction, Positive
 from spkrec.errors import InputError
 from spkrec.functional.mixture import Mixture, frame_log_likelihoods
 from spkrec.functional.padding import all_pairs, blocks, length_mask, zero_padding
@@ -24,11 +25,11 @@ from spkrec.models.vq import train_codebooks
 class MLP(Model):
     """A sigmoid network per speaker, or one with an output per speaker. The score is the mean output."""
 
-    hidden: Count = 16
+    hidden: Count = 16  # units in each hidden layer
     layers: Literal[1, 2] = 1  # hidden layers
     single_network: bool = False
-    impostors: Literal["codes", "frames"] = "codes"  # what stands for the other speakers
-    codes: Count = 32
+    impostors: Literal["codes", "frames"] = "codes"  # the other speakers' codewords, or their frames
+    codes: Count = 32  # VQ codewords per speaker, where they are the impostors
     balanced: bool = True  # as many impostors as targets; else in their natural proportion
     max_seconds: Positive | None = None  # of speech per speaker
     loss: Loss = "squared_error"
@@ -36,7 +37,7 @@ class MLP(Model):
     batch_size: Count = 256
     learning_rate: Positive = 0.01
     held_out: Fraction = 0.1  # the end of each speaker's enrolment speech, which decides when to stop
-    patience: Count = 30  # epochs
+    patience: Count = 30  # epochs without a better held-out loss, after which a network stops
     seed: int = 0
 
     joint: ClassVar[bool] = True
@@ -58,52 +59,70 @@ class MLP(Model):
         inputs = self.inputs(frames, lengths)
         mean, spread = inputs[training].mean(0), inputs[training].std(0) + 1e-6
         inputs = (inputs - mean) / spread
-        own = rivals = _Pool(inputs, training)
+        own = rivals = _RowsByClass(inputs, training)
         if self.impostors == "codes" and not self.single_network:
             codebooks = train_codebooks([Batch.of(frames, kept)], "audio", self.codes, driver)
             codes = self.inputs(codebooks, torch.full_like(kept, self.codes))
-            rivals = _Pool((codes - mean) / spread, torch.ones_like(codes[..., 0], dtype=torch.bool))
-        unseen = _Pool(inputs, length_mask(lengths, frames.shape[1]) & ~training)
+            rivals = _RowsByClass((codes - mean) / spread, torch.ones_like(codes[..., 0], dtype=torch.bool))
+        unseen = _RowsByClass(inputs, length_mask(lengths, frames.shape[1]) & ~training)
         generator = torch.Generator().manual_seed(self.seed)
         count, outputs = (1, len(frames)) if self.single_network else (len(frames), 1)
         layers = initial_layers(count, [len(mean), *[self.hidden] * self.layers, outputs], generator, frames)
         held_out = next(self.examples(unseen, unseen, generator))
-        schedule = self.learning_rate, self.epochs, self.batch_size, self.patience
         stage = PerceptronTraining(
-            layers, self.examples(own, rivals, generator), held_out, self.loss, *schedule
+            layers,
+            self.examples(own, rivals, generator),
+            held_out,
+            self.loss,
+            self.learning_rate,
+            self.epochs,
+            self.batch_size,
+            self.patience,
         )
         driver(stage, data)
         layers = stage.best
         layers[0] = layers[0] / spread  # the first layer absorbs the standardisation
         layers[1] = layers[1] - layers[0] @ mean[:, None]
-        if self.single_network:  # the hidden layers are shared; an entry is its output unit
-            self.shared.set(**{f"layer{n}": layer for n, layer in enumerate(layers[:-2])})
-            layers[-2:] = [layer.transpose(0, 1) for layer in layers[-2:]]
-        first = len(layers) - 2 if self.single_network else 0
-        self.enrolled.append(**{f"layer{n}": layers[n] for n in range(first, len(layers))})
+        self._store(layers)
+
+    def _store(self, layers: list[Tensor]) -> None:
+        """Store the trained weights and biases, which alternate in `layers`."""
+        named = [(f"layer{n}", layer) for n, layer in enumerate(layers)]
+        if self.single_network:  # the hidden layers are shared, and an entry's row is its output unit
+            self.shared.set(**dict(named[:-2]))
+            named = [(name, layer.transpose(0, 1)) for name, layer in named[-2:]]
+        self.enrolled.append(**dict(named))
 
     def keep(self, entries: Tensor) -> None:
         super().keep(entries)
         if not len(entries):  # a single network's shared layers were learnt from the entries too
             self.shared.clear()
 
-    def examples(self, own: "_Pool", rivals: "_Pool", generator: torch.Generator) -> Iterator[Examples]:
-        """Endless epochs: the examples of every network, in a new random order each time."""
+    def examples(
+        self, own: "_RowsByClass", rivals: "_RowsByClass", generator: torch.Generator
+    ) -> Iterator[Examples]:
+        """Yield epoch after epoch of examples, each in a new random order.
+
+        A speaker's network draws its targets from that speaker's rows of `own`, and its impostors from the
+        other speakers' rows of `rivals`. A single network takes every row of `own`.
+        """
         device, count, total = own.rows.device, len(own.sizes), len(own.rows)
         if self.single_network:
             while True:
                 order = torch.randperm(total, generator=generator).to(device, non_blocking=True)
                 yield Examples(own.rows, own.classes, order[None])
-        pools = [own] if rivals is own else [own, rivals]
-        table, classes = torch.cat([p.rows for p in pools]), torch.cat([p.classes for p in pools])
+        sources = [own] if rivals is own else [own, rivals]
+        table, classes = torch.cat([s.rows for s in sources]), torch.cat([s.classes for s in sources])
         first_rival, targets = len(table) - len(rivals.rows), max(total // count, 1)
         others = targets if self.balanced else len(rivals.rows) - len(rivals.rows) // count
         rival_counts = len(rivals.rows) - rivals.sizes
         while True:  # the host draws, so that a seed gives the same examples on every device
             shares = torch.rand(count, targets + others, generator=generator, dtype=torch.float64)
             mine, theirs = shares.to(device, non_blocking=True).split([targets, others], 1)
-            mine, theirs = own.starts + (mine * own.sizes).long(), (theirs * rival_counts).long()
-            theirs = first_rival + theirs + rivals.sizes * (theirs >= rivals.starts)  # steps over its own
+            mine = own.starts + (mine * own.sizes).long()
+            theirs = (theirs * rival_counts).long()
+            past_own_rows = theirs >= rivals.starts  # these skip the speaker's own rows among the rivals
+            theirs = first_rival + theirs + rivals.sizes * past_own_rows
             order = torch.randperm(targets + others, generator=generator).to(device, non_blocking=True)
             yield Examples(table, classes, torch.cat([mine, theirs], 1)[:, order])
 
@@ -128,8 +147,8 @@ class MLP(Model):
         return Scores.of(totals / lengths[pairs[:, 0]])
 
 
-class _Pool:
-    """The chosen rows of values (classes, T, D), class after class."""
+class _RowsByClass:
+    """The rows of values (classes, T, D) where chosen (classes, T) is true, as one table in class order."""
 
     def __init__(self, values: Tensor, chosen: Tensor) -> None:
         self.rows, self.classes = values[chosen], chosen.nonzero()[:, 0]
@@ -144,6 +163,7 @@ class GMMMLP(MLP, UBMModel):
     impostors: Literal["codes", "frames"] = "frames"
 
     def training_spec(self) -> dict[str, Any]:
+        """The networks are trained at enrolment, so their settings do not decide the background."""
         networks = {field.name for field in fields(MLP)} - {"stream"}  # type: ignore[arg-type]
         return {name: value for name, value in super().training_spec().items() if name not in networks}
 

@@ -20,10 +20,10 @@ class Part:
     """A named piece of a system. Fitting, the cache and model files all go part by part."""
 
     name: str
-    owner: Component
-    module: nn.Module  # holds its tensors, and no other part's
-    settings: dict[str, Any]  # those that decide what it learns
-    streams: tuple[str, ...] = ()  # that it reads
+    owner: Component  # the front end, step or model that it belongs to
+    module: nn.Module  # holds this part's tensors, and no other part's
+    settings: dict[str, Any]  # the owner's settings that decide what the part learns
+    streams: tuple[str, ...] = ()  # the streams that it reads
     fit: Fit | None = None  # None if it learns nothing from the background
 
     def row_buffers(self) -> list[tuple[str, Buffers]]:

@@ -24,27 +24,28 @@ from spkrec.models.mixtures import (
     store_mixture,
 )
 from spkrec.models.password_levels import Adaptation, Level, mixtures_of, rows_of
-from spkrec.models.password_noise import NOISY_DB, drowning, estimated_snr, quiet_takes
-from spkrec.models.password_tables import OwnTables, stacked
+from spkrec.models.password_noise import NOISY_DB, estimated_snr, noisiness, quiet_takes
+from spkrec.models.password_tables import OwnTables, stack_tables
 from spkrec.models.password_training import enrolment_rows, fit_lips, fit_sound
 from spkrec.models.stages import Driver, plain_loop
 from spkrec.models.synchrony import STILL, Synchrony
 from spkrec.models.video_states import frame_states, has_motion
 
-ENVIRONMENT_RELEVANCE = 16.0
-TABLE_SHARE = 0.15  # of `table_score` joins `sync_score`; a gate for each would turn more genuine takes away
+ENVIRONMENT_RELEVANCE = 16.0  # of the MAP that moves the UBM's means in `adapt_environment`
+# This share of `table_score` is added to `sync_score`. A gate for each would reject more genuine takes.
+TABLE_SHARE = 0.15
 
 
 class Alignment(NamedTuple):
     totals: Tensor  # (P,): the best path's log-likelihood
     paths: Tensor  # (P, T): its states
-    gains: Tensor  # (P,): what the entry's own tables add to it in a quiet take; NaN where they play no part
+    gains: Tensor  # (P,): what the entry's own tables add to `totals`, before any weight for noise; else NaN
 
 
 class Password(Model):
-    """Scores who speaks and which password they say, in the report's two stages.
+    """Scores who speaks and which password they say. See docs/passwords.md.
 
-    The defaults are the report's system. `speaker_score` is the speaker level's log-likelihood ratio per
+    The defaults are Larcher's system. `speaker_score` is the speaker level's log-likelihood ratio per
     frame against the UBM, and the score is that of the best path through the password's HMM. `table_score`
     tells how well the lips fit a password's own tables, and `sync_score` how well they follow the sound.
     Each is NaN where its part or the video is not in use.
@@ -54,22 +55,23 @@ class Password(Model):
     components: Annotated[int, msgspec.Meta(ge=1, le=32767)] = 512  # of the UBM; indices take 16 bits
     iterations: Count = 10  # of EM
     adaptation: Adaptation = "liamap"  # of both levels
-    speaker_relevance: Positive = 8.0
-    states: Annotated[int, msgspec.Meta(ge=1, le=200)] = 20
+    speaker_relevance: Positive = 8.0  # MAP's relevance factor, from the UBM to a speaker
+    states: Annotated[int, msgspec.Meta(ge=1, le=200)] = 20  # of each password's HMM
     gaussians: Count = 20  # kept by each state
-    state_relevance: Positive = 0.02
+    state_relevance: Positive = 0.02  # MAP's relevance factor, from a speaker to a state
     weight_relevance: Positive = 0.2  # how many frames the UBM's weights count as
     passes: Count = 2  # of adaptation and Viterbi
     video_stream: str = "motion"
     video_states: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 32  # each has a table
-    video_tables: Literal["shared", "own"] = "shared"  # by all passwords, or each password's own
+    video_tables: Literal["shared", "own"] = "shared"  # one set for all passwords, or a set for each
     sync_values: Count = 33  # how many leading values of an audio frame predict the lips
-    energy_stream: str = "energy"  # tells how noisy a take is, for the next two settings
-    noisy_twin: bool = False  # noisy tests go to a second model, which alone is trained on noisy takes too
-    noisy_video_weight: AfterTraining[Positive] = 1.0  # times more that own tables count as the sound drowns
+    energy_stream: str = "energy"  # the stream that a take's noise is estimated from
+    noisy_twin: bool = False  # a second model, trained on noisy takes too, scores the noisy tests
+    noisy_video_weight: AfterTraining[Positive] = 1.0  # multiplies own tables' scores in the noisiest takes
     cosine_weight: NonNegative = 0.0  # of the cosine between the test's and the password's supervectors
-    transition_weight: AfterTraining[NonNegative] = 1.0
-    # A well-matched voice lifts the score of any words. This takes back the speaker score above a cap.
+    transition_weight: AfterTraining[NonNegative] = 1.0  # multiplies the log transitions
+    # A well-matched voice lifts the score of any words. So the part of `speaker_score` above `voice_cap`,
+    # times `voice_discount`, is taken off the score.
     voice_discount: AfterTraining[NonNegative] = 0.0
     voice_cap: AfterTraining[NonNegative] = 2.0
     min_motion: AfterTraining[Positive] = 0.1  # lips that part more slowly are taken for a photograph
@@ -83,7 +85,9 @@ class Password(Model):
         self.arcs: Tensor
         self.start: Tensor
         self.end: Tensor
-        for name, tensor in zip(("arcs", "start", "end"), left_to_right(self.states, 2), strict=True):
+        for name, tensor in zip(
+            ("arcs", "start", "end"), left_to_right(self.states, max_jump=2), strict=True
+        ):
             self.register_buffer(name, tensor, persistent=False)
 
     @property
@@ -102,7 +106,8 @@ class Password(Model):
         return [self]  # the twin is a part of this model, with no gates or pictures of its own
 
     def gates(self) -> list[Gate]:
-        # A few dozen takes set the lips' gate. Own tables leave room to aim at half the stated rate.
+        # Only a few dozen takes set the lips' gate, so it is uncertain. Own tables tell dubbed takes apart
+        # well enough to afford a margin: half of the stated rate.
         dubbed = self.sync_gate / 2 if self.video_tables == "own" else self.sync_gate
         return [
             Gate("speaker_score", ("impostor",), self.speaker_gate, "the voice is too unlike the speaker's"),
@@ -120,12 +125,12 @@ class Password(Model):
         return estimated_snr(batch, self.energy_stream) < NOISY_DB
 
     def fit_background(self, data: Recordings, driver: Driver = plain_loop) -> None:
-        """The off-line half: the UBM, then tables and synchrony from the background's own takes."""
+        """Learn the UBM, then the tables and synchrony, from the background's own passwords."""
         quiet = quiet_takes(data, self.energy_stream) if self.twin else data
         fit_sound(self, quiet, driver)
         lips = fit_lips(self, quiet, driver)
         self.background.set(**lips)
-        if self.twin:  # noise would only blur what the sound teaches about the lips
+        if self.twin:  # it copies what the quiet takes taught about the lips, since noise would blur that
             fit_sound(self.twin, data, driver)
             self.twin.background.set(**{name: tensor.clone() for name, tensor in lips.items()})
 
@@ -146,6 +151,7 @@ class Password(Model):
         self.twin._append(*noisy)
 
     def _append(self, speakers: Level, entries: Level) -> None:
+        """Store new rows. The entries count their speakers from 0, so the known speakers' number is added."""
         known = int(self.enrolled["speaker"].max()) + 1 if self.size else 0
         self.speakers.append(**speakers)
         self.enrolled.append(**entries | {"speaker": entries["speaker"] + known})
@@ -171,7 +177,7 @@ class Password(Model):
         return tables
 
     def conditions(self, batch: Batch) -> Tensor:
-        """(B, T): the table of each audio frame, which is its video state or 0 without one."""
+        """(B, T): the number of each audio frame's table: its video state, or 0 for the static table."""
         times = self.read(batch).times
         if has_motion(batch, self.video_stream).any():
             if "video_state_scale" in self.background:
@@ -191,35 +197,37 @@ class Password(Model):
     def align(self, batch: Batch, pairs: Tensor) -> Alignment:
         """The best paths for pairs (P, 2) of (recording, entry)."""
         audio, conditions, tables = self.read(batch), self.conditions(batch), self.tables()
-        watched = self._watched(conditions, pairs)
-        weights = audio.values.new_ones(len(pairs))
-        if self.noisy_video_weight != 1 and watched.any():
-            drowned = drowning(estimated_snr(batch, self.energy_stream))[pairs[:, 0]] * watched
-            weights = weights + (self.noisy_video_weight - 1) * drowned
+        with_tables = self._own_tables_apply(conditions, pairs)
+        weights = audio.values.new_ones(len(pairs))  # of each trial's transitions against its emissions
+        if self.noisy_video_weight != 1 and with_tables.any():
+            noise = noisiness(estimated_snr(batch, self.energy_stream))[pairs[:, 0]] * with_tables
+            weights = weights + (self.noisy_video_weight - 1) * noise
         totals, gains = audio.values.new_zeros(2, len(pairs), dtype=torch.float64)
         paths = pairs.new_empty(len(pairs), audio.values.shape[1])
         if not len(pairs):
             return Alignment(totals, paths, gains)
         order = pairs[:, 1].argsort(stable=True)  # so that a chunk rebuilds the states of few entries
-        table_rows = self.video_states * self.states if watched.any() else 0
+        table_rows = self.video_states * self.states if with_tables.any() else 0
         for part in chunks(len(pairs), (paths.shape[1] + table_rows) * self.states, audio.values, scale=4):
             trials = order[part]
             rows, entries = pairs[trials].unbind(1)
             used, entries = entries.unique_consecutive(return_inverse=True)
             level, lengths = rows_of(self.enrolled.tensors(), used), audio.lengths[rows]
             states, listed = mixtures_of(self.ubm, level), torch.stack([rows, entries], 1)
-            # Dividing the emissions weighs the tables for each take, with no copy of them for each.
+            # Dividing the emissions now and multiplying the totals later weighs the transitions,
+            # without a copy of the tables for each trial.
             emissions = frame_log_likelihoods(audio.values, audio.lengths, states, listed)
             emissions = emissions / weights[trials, None, None]
             total, path = self.decode(emissions, lengths, tables, conditions[rows])
-            if watched[trials].any():
-                static, own = total, stacked(tables[0], level["video_ratios"], conditions[rows], entries)
-                total, path = self.decode(emissions, lengths, *own)
-                gains[trials] = (total - static).double()
+            if with_tables[trials].any():
+                static_total = total
+                own, picks = stack_tables(tables[0], level["video_ratios"], conditions[rows], entries)
+                total, path = self.decode(emissions, lengths, own, picks)
+                gains[trials] = (total - static_total).double()
             totals[trials], paths[trials] = total.double(), path
-        return Alignment(totals * weights, paths, gains.where(watched, torch.nan))
+        return Alignment(totals * weights, paths, gains.where(with_tables, torch.nan))
 
-    def _watched(self, conditions: Tensor, pairs: Tensor) -> Tensor:
+    def _own_tables_apply(self, conditions: Tensor, pairs: Tensor) -> Tensor:
         """(P,): whether the recording has video, and the entry has tables of its own for it."""
         if "video_ratios" not in self.enrolled:
             return torch.zeros_like(pairs[:, 0], dtype=torch.bool)
@@ -227,7 +235,7 @@ class Password(Model):
         return conditions.any(1)[pairs[:, 0]] & self.enrolled["video_ratios"][used].flatten(1).any(1)[entries]
 
     def _speaker_likelihoods(self, audio: Stream, pairs: Tensor) -> Tensor:
-        """(P,) per frame. A speaker is scored once, however many passwords they have."""
+        """(P,): log-likelihoods per frame under the speaker level, scoring a speaker once per recording."""
         speakers, owners = self.enrolled["speaker"][pairs[:, 1]].unique(return_inverse=True)
         count = max(len(speakers), 1)
         keys, places = (pairs[:, 0] * count + owners).unique(return_inverse=True)
@@ -236,44 +244,49 @@ class Password(Model):
         return mean_log_likelihoods(audio.values, audio.lengths, mixtures, distinct)[places]
 
     def _against_ubm(self, audio: Stream, pairs: Tensor) -> tuple[Tensor, Tensor]:
-        """The UBM's log-likelihood per frame (P,), and the cosines (P,) of supervectors if they count."""
+        """The UBM's log-likelihood per frame (P,), and the supervectors' cosines (P,), or zeros if unused."""
         rows = pairs[:, 0]
         if not self.cosine_weight or self.up_to == "speaker":
             everyone = all_pairs(len(audio.lengths), 1, pairs.device)
-            world = mean_log_likelihoods(audio.values, audio.lengths, self.ubm[None], everyone)[rows]
-            return world, torch.zeros_like(world)
+            ubm_score = mean_log_likelihoods(audio.values, audio.lengths, self.ubm[None], everyone)[rows]
+            return ubm_score, torch.zeros_like(ubm_score)
         statistics = recording_statistics(audio, self.ubm)  # one pass gives both
         used, entries = pairs[:, 1].unique(return_inverse=True)
         cosines = levels.supervectors(self.ubm, statistics) @ self.enrolled["supervector"][used].T
         return (statistics.log_likelihood / audio.lengths.clamp(min=1))[rows], cosines[rows, entries]
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
-        if not self.twin or not (noisy := self._noisy(batch)[pairs[:, 0]]).any():
+        if not self.twin:
+            return self._scores(batch, pairs)
+        noisy = self._noisy(batch)[pairs[:, 0]]
+        if not noisy.any():
             return self._scores(batch, pairs)
         if noisy.all():
             return self.twin._scores(batch, pairs)
         scores = Scores.concatenate(
             [self._scores(batch, pairs[~noisy]), self.twin._scores(batch, pairs[noisy])]
         )
-        places = noisy.argsort(stable=True).argsort()
+        places = noisy.argsort(stable=True).argsort()  # back into the order of `pairs`
         return scores.map(lambda values: values[places])
 
     def _scores(self, batch: Batch, pairs: Tensor) -> Scores:
         audio, rows = self.read(batch), pairs[:, 0]
-        world, cosines = self._against_ubm(audio, pairs)
-        speaker_score = self._speaker_likelihoods(audio, pairs) - world
+        ubm_score, cosines = self._against_ubm(audio, pairs)
+        speaker_score = self._speaker_likelihoods(audio, pairs) - ubm_score
         unused = torch.full_like(speaker_score, torch.nan)
         parts = {"speaker_score": speaker_score, "table_score": unused, "sync_score": unused}
         if self.up_to == "speaker":
             return Scores.of(speaker_score, None, **parts)
         alignment, frames = self.align(batch, pairs), audio.lengths[rows].clamp(min=1)
-        score = alignment.totals / frames - world + self.cosine_weight * cosines
+        score = alignment.totals / frames - ubm_score + self.cosine_weight * cosines
         score = score - self.voice_discount * (speaker_score - self.voice_cap).clamp(min=0)
         parts["table_score"] = alignment.gains / frames
         if self.up_to != "synchrony":
             return Scores.of(score, None, **parts)
-        sync, filmed = self.synchrony.scores(self.speakers, self.enrolled, batch, pairs, alignment.paths)
+        sync, has_needed_video = self.synchrony.scores(
+            self.speakers, self.enrolled, batch, pairs, alignment.paths
+        )
         if self.video_tables == "own":
             joined = (sync + TABLE_SHARE * parts["table_score"].nan_to_num()).clamp(min=STILL)
             sync = sync.where(sync == STILL, joined)
-        return Scores.of(score, filmed, **parts | {"sync_score": sync})
+        return Scores.of(score, has_needed_video, **parts | {"sync_score": sync})

@@ -2,8 +2,8 @@
 
 Both are stored as changes to the UBM, so that they follow it into a new environment. A level is a dict:
 
-    scale, shift   (..., D)     a linear transform, for LIAMAP: f1 for a speaker, f3 for a state
-    offsets        (..., K, D)  what is added to the means, for MAP
+    scale, shift   (..., D)     for LIAMAP, a linear transform of the UBM: Larcher's f1 or, for a state, f3
+    offsets        (..., K, D)  for MAP, what is added to the UBM's means
     gaussians      (..., N)     which of the UBM's components a state keeps
     weights        (..., N)     their re-estimated weights
 """
@@ -19,7 +19,7 @@ from torch import Tensor
 
 from spkrec.batch import Batch, Mapped, Recordings, Stream
 from spkrec.functional.adaptation import LinearTransform, liamap, map_adapt
-from spkrec.functional.decoding import equal_segments, path_arcs
+from spkrec.functional.decoding import equal_segments, path_arcs, path_occupancy
 from spkrec.functional.mixture import Mixture, Statistics, gather_statistics
 from spkrec.functional.padding import take_frames
 from spkrec.models.base import count_labels
@@ -51,7 +51,7 @@ def mixtures_of(ubm: Mixture, level: Mapping[str, Tensor]) -> Mixture:
 def adapt(
     ubm: Mixture, parent: Level | None, statistics: Statistics, how: Adaptation, relevance: float
 ) -> Level:
-    """Adapt the mixtures of `parent`, or the UBM itself, and express the result from the UBM."""
+    """Adapt the mixtures of `parent`, or without one the UBM. The result is a level: a change to the UBM."""
     prior = ubm if parent is None else mixtures_of(ubm, parent)
     if how == "map":
         return {"offsets": map_adapt(prior, statistics, relevance).means - ubm.means}
@@ -69,7 +69,7 @@ def supervectors(ubm: Mixture, statistics: Statistics) -> Tensor:
 
 def state_durations(paths: Tensor, states: int) -> Tensor:
     """(B, states): how many frames of paths (B, T) each state has."""
-    return F.one_hot(paths + 1, states + 1).sum(1)[:, 1:]
+    return path_occupancy(paths, states).sum(1)
 
 
 def state_segments(frames: Tensor, paths: Tensor, states: int) -> tuple[Tensor, Tensor]:
@@ -81,6 +81,7 @@ def state_segments(frames: Tensor, paths: Tensor, states: int) -> tuple[Tensor, 
 
 
 def relabelled(data: Recordings, labels: Tensor) -> Recordings:
+    """The same recordings, with each label n replaced by labels[n]."""
     return Mapped(data, lambda batch: replace(batch, labels=labels[batch.labels]))
 
 
@@ -100,7 +101,10 @@ def some_labels(data: Recordings, most: int) -> Recordings:
 
 
 def whole_entries(data: Recordings, count: int, size: int) -> list[Batch]:
-    """The recordings regrouped: batch i has all of the `size` labels from i * size on, counted from 0."""
+    """Regroup the recordings of `count` labels, so that each batch has all the takes of `size` labels.
+
+    Batch i has the labels from i * size on, and counts them from 0.
+    """
     groups: list[list[Batch]] = [[] for _ in range(0, count, size)]
     for batch in data:
         numbers = batch.labels // size
@@ -118,7 +122,7 @@ def whole_entries(data: Recordings, count: int, size: int) -> list[Batch]:
 
 @dataclass(frozen=True)
 class StateRecipe:
-    """How a state's frames become its mixture: an adaptation, new weights (WRE), and the best Gaussians."""
+    """How a state's frames become its mixture: adapt, re-estimate weights, keep the heaviest Gaussians."""
 
     states: int
     gaussians: int
@@ -127,7 +131,11 @@ class StateRecipe:
     weight_relevance: float
 
     def estimate(self, ubm: Mixture, speakers: Level, frames: Tensor, paths: Tensor, labels: Tensor) -> Level:
-        """A level (E, states) from the speaker of each entry (E,) and aligned frames (B, T, D)."""
+        """The states of E entries as a level (E, states).
+
+        `speakers` has a row for each entry. Frames (B, T, D) are aligned by paths (B, T), and labels (B,)
+        give each recording's entry.
+        """
         parent = {name: tensor.repeat_interleave(self.states, 0) for name, tensor in speakers.items()}
         segments, lengths = state_segments(frames, paths, self.states)
         slots = (labels[:, None] * self.states + torch.arange(self.states, device=labels.device)).flatten()
@@ -190,8 +198,8 @@ def transition_tables(
 ) -> Tensor:
     """Log probabilities (1 + count, arcs) of the allowed arcs (S, S), from paths (B, T).
 
-    The first table is the static one, from every frame. Table v has the frames whose condition is v, and
-    leans on the static one as on `relevance` departures from each state.
+    The first table is the static one, counted on every frame. Table v is counted on the frames whose
+    condition (B, T) is v, and smoothed by `relevance` departures from each state under the static table.
     """
     parts = [path_arcs(*pair, 1 + count, len(arcs)) for pair in zip(paths, conditions, strict=True)]
     taken = torch.stack(parts).sum(0)

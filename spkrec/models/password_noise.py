@@ -1,7 +1,7 @@
 """Each take's signal-to-noise ratio, and what a password model makes of it.
 
-The ratio is that of pre-emphasised energies, which weigh the bands as cepstra feel them: rumble counts for
-little and hiss for much. A quiet room reads 20 dB or more. White noise at 20 dB reads about 5, and at 10 dB
+The ratio is that of pre-emphasised energies, as the cepstra see them: rumble counts for little and hiss for
+much. A quiet room gives an estimate of 20 dB or more. White noise at 20 dB gives about 5, and at 10 dB
 about -5.
 """
 
@@ -16,8 +16,8 @@ from spkrec.models.password_levels import only_takes
 
 NOISE_SHARE = 0.1  # the faintest frames, which are taken to hold noise alone
 NOISY_DB = 15.0  # below this, states trained on quiet takes alone do worse than those that have heard noise
-DROWNED_DB = -5.0
-ALIKE_DB = 3.0
+DROWNED_DB = -5.0  # at and below this, the sound says little about the words
+ALIKE_DB = 3.0  # takes this near to a label's least noisy one count as equally quiet
 
 
 def estimated_snr(batch: Batch, stream: str) -> Tensor:
@@ -32,7 +32,7 @@ def estimated_snr(batch: Batch, stream: str) -> Tensor:
 
 
 def quiet_takes(data: Recordings, stream: str) -> Recordings:
-    """The takes that are not noisy. A label that has none keeps its least noisy ones."""
+    """The takes that are not noisy. A label's least noisy takes are always kept, within ALIKE_DB."""
     best = estimated_snr(data[0], stream).new_full((count_labels(data),), -torch.inf)
     for batch in data:
         best.scatter_reduce_(0, batch.labels, estimated_snr(batch, stream), "amax")
@@ -40,6 +40,6 @@ def quiet_takes(data: Recordings, stream: str) -> Recordings:
     return only_takes(data, lambda batch: estimated_snr(batch, stream) >= needed[batch.labels])
 
 
-def drowning(snr: Tensor) -> Tensor:
-    """0 for a quiet take, rising to 1 for one whose sound says little."""
+def noisiness(snr: Tensor) -> Tensor:
+    """Estimated ratios in dB -> 0 at NOISY_DB and above, rising in a line to 1 at DROWNED_DB."""
     return ((NOISY_DB - snr) / (NOISY_DB - DROWNED_DB)).clamp(0, 1)

@@ -22,9 +22,10 @@ RATIO = "log p(video state | HMM state) / p(video state)"
 def password_figures(password: Password, examples: Mapping[str, Example], entry: int) -> dict[str, Figure]:
     """The genuine take's alignment, motion and tables under `entry`, and its path beside a dubbed one's."""
     genuine, own = examples["genuine"], "video_ratios" in password.enrolled
-    tables = (
-        _ratios(password.enrolled["video_ratios"][entry].cpu()) if own else _tables(password.tables().cpu())
-    )
+    if own:
+        tables = _own_tables(password.enrolled["video_ratios"][entry].cpu())
+    else:
+        tables = _shared_tables(password.tables().cpu())
     figures = {"alignment": _alignment(password, genuine, entry), "tables": tables}
     if has_motion(genuine.batch, password.video_stream).all():
         figures["motion"] = _motion(genuine.batch.streams[password.video_stream].to(torch.device("cpu")))
@@ -54,7 +55,8 @@ def _paths(password: Password, examples: Mapping[str, Example], entry: int) -> F
     return figure
 
 
-def _ratios(ratios: Tensor) -> Figure:
+def _own_tables(ratios: Tensor) -> Figure:
+    """An entry's log ratios (V, S) as an image."""
     figure = Figure((9, 4), layout="constrained")
     axes, order = figure.subplots(), ratios.argmax(1).argsort(stable=True)
     extent = (0.5, len(ratios) + 0.5, 0.5, ratios.shape[1] + 0.5)
@@ -68,6 +70,7 @@ def _ratios(ratios: Tensor) -> Figure:
 
 
 def _alignment(password: Password, example: Example, entry: int) -> Figure:
+    """The spectrogram with the borders between states, above the best path and the video states."""
     batch, waveform = example.batch, resample(example.waveform, example.sample_rate, RATE)
     spectra = torch.stft(waveform, WINDOW, HOP, window=torch.hann_window(WINDOW), return_complex=True)
     power = spectra.abs().square()
@@ -78,14 +81,10 @@ def _alignment(password: Password, example: Example, entry: int) -> Figure:
 
     figure = Figure((9, 5.5), layout="constrained")
     sound, states, video = figure.subplots(3, 1, sharex=True, height_ratios=(3, 1.2, 1.2))
-    sound.imshow(
-        decibels,
-        origin="lower",
-        aspect="auto",
-        cmap="magma",
-        extent=(0, len(waveform) / RATE, 0, RATE / 2000),
-    )
-    sound.vlines(times[1:][path.diff() != 0], 0, RATE / 2000, color="white", linewidth=0.7)
+    top_khz = RATE / 2 / 1000
+    extent = (0, len(waveform) / RATE, 0, top_khz)
+    sound.imshow(decibels, origin="lower", aspect="auto", cmap="magma", extent=extent)
+    sound.vlines(times[1:][path.diff() != 0], 0, top_khz, color="white", linewidth=0.7)
     sound.set_ylabel("kHz")
     sound.set_title(example.name, parse_math=False)
     states.step(times[path >= 0], path[path >= 0] + 1, where="mid")
@@ -104,6 +103,7 @@ def _alignment(password: Password, example: Example, entry: int) -> Figure:
 
 
 def _motion(stream: Stream) -> Figure:
+    """The blocks' motion when the lips part fastest, beside each row's vertical motion over time."""
     values, times = stream.values[0, :, : 2 * ROWS * COLUMNS], stream.times[0]
     peak, moves = int(opening(values).argmax()), values.view(-1, ROWS, COLUMNS, 2)
     limit = max(float(moves.abs().max()), 1e-3)
@@ -125,7 +125,8 @@ def _motion(stream: Stream) -> Figure:
     return figure
 
 
-def _tables(tables: Tensor) -> Figure:
+def _shared_tables(tables: Tensor) -> Figure:
+    """The probabilities of each move in log tables (V, S, S), one panel for each move."""
     figure = Figure((9, 4), layout="constrained")
     panels = figure.subplots(1, min(len(MOVES), tables.shape[1]), sharey=True, squeeze=False)[0]
     for jump, axes in enumerate(panels):

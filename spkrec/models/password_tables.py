@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from spkrec.batch import Batch, Recordings, Stream
+from spkrec.functional.decoding import path_occupancy
 from spkrec.models.base import pooled
 from spkrec.models.lips import Covariances, Lips, canonical_maps, sound_around, with_context
 from spkrec.models.password_levels import Level
@@ -18,29 +19,29 @@ from spkrec.models.stages import Driver
 from spkrec.models.video_states import has_motion
 from spkrec.models.vq import train_codebooks
 
-CONTEXT = (-8, 0, 8)  # audio frames
-DIRECTIONS = 12
-RIDGE = 0.5
-SOFTNESS = 2.0  # the variance of a soft video state, over that of the frames nearest to it
+CONTEXT = (-8, 0, 8)  # offsets, in audio frames, of the lips that make up a video state
+DIRECTIONS = 12  # that the lips are projected onto
+RIDGE = 0.5  # see `canonical_maps`
+SOFTNESS = 2.0  # frames are shared among video states by Gaussians of this many times the cells' variance
 RELEVANCE = 5.0  # how many frames p(v) counts as, in each state of a password
 
 
 @dataclass(frozen=True)
 class OwnTables:
-    """The tables' part of a password model, which owns the tensors that these methods return and read."""
+    """The maths of own tables. It stores nothing: the password model keeps what these methods return."""
 
-    audio: str
+    audio: str  # the names of two streams
     video: str
-    background: Level
+    background: Level  # holds what `fit` returned
 
-    def _seen(self, batch: Batch) -> tuple[Tensor, Lips]:
-        """The lips around each audio frame (B, T, M), and what they were made from."""
+    def _lips_in_context(self, batch: Batch) -> tuple[Tensor, Lips]:
+        """The lips at each audio frame and around it, side by side (B, T, M), and the lips alone."""
         lips = Lips.of(batch.streams[self.audio], batch.streams[self.video])
         return with_context(lips.values, lips.lengths, CONTEXT), lips
 
     def _distances(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Squared distances (B, T, V) to the video states, and which frames have video (B, T)."""
-        (seen, lips), centres = self._seen(batch), self.background["video_centres"]
+        (seen, lips), centres = self._lips_in_context(batch), self.background["video_centres"]
         points = seen.to(centres) @ self.background["video_directions"]
         squares = points.square().sum(2, keepdim=True) + centres.square().sum(1)
         return squares - 2 * points @ centres.T, lips.filmed
@@ -50,21 +51,22 @@ class OwnTables:
         distances, filmed = self._distances(batch)
         return (-distances / (2 * self.background["video_variance"])).softmax(2) * filmed[..., None]
 
-    def fitted(self, data: Recordings, sound_values: int, count: int, driver: Driver) -> Level:
-        """`count` video states, along the directions of the lips that the sound predicts best."""
+    def fit(self, data: Recordings, sound_values: int, count: int, driver: Driver) -> Level:
+        """The background's tensors: `count` video states, on the lip directions that sound predicts best."""
         like = data[0].streams[self.audio].values
 
         def signals(batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-            seen, lips = self._seen(batch)
+            seen, lips = self._lips_in_context(batch)
             return sound_around(batch.streams[self.audio], sound_values, lips.lengths), seen, lips.lengths
 
         stage = Covariances(signals, 1)
         driver(stage, pooled(data))
         size = len(CONTEXT) * data[0].streams[self.video].values.shape[2]
-        directions = canonical_maps(stage.result()[0], size, DIRECTIONS, RIDGE)[1].to(like)
+        _, directions = canonical_maps(stage.result()[0], size, DIRECTIONS, RIDGE)
+        directions = directions.to(like)
 
         def projected(batch: Batch) -> Batch:
-            seen, lips = self._seen(batch)
+            seen, lips = self._lips_in_context(batch)
             points = Stream(seen.to(like) @ directions, lips.lengths, batch.streams[self.audio].times)
             return replace(batch, streams={self.video: points.keep_frames(lips.filmed)})
 
@@ -89,12 +91,14 @@ class OwnTables:
         prior = self.background["video_prior"][:, None]
         counts = prior.new_zeros(int(batch.labels.max()) + 1, len(prior), states)
         if has_motion(batch, self.video).any():
-            occupied = F.one_hot(paths + 1, states + 1)[..., 1:].to(prior)
+            occupied = path_occupancy(paths, states).to(prior)
             counts.index_add_(0, batch.labels, self._soft_states(batch).mT @ occupied)
         return ((counts / prior + RELEVANCE) / (counts.sum(1, keepdim=True) + RELEVANCE)).log()
 
 
-def stacked(static: Tensor, ratios: Tensor, conditions: Tensor, entries: Tensor) -> tuple[Tensor, Tensor]:
+def stack_tables(
+    static: Tensor, ratios: Tensor, conditions: Tensor, entries: Tensor
+) -> tuple[Tensor, Tensor]:
     """The tables of several entries as one stack for the decoder, and the conditions (P, T) that index it.
 
     Each entry has the static table (S, S), and then one for each row of its ratios (E, V, S). `entries` (P,)

@@ -22,32 +22,35 @@ from spkrec.models.video_states import fit_video_states, has_motion
 if TYPE_CHECKING:
     from spkrec.models.password import Password
 
-GROUP_NUMBERS = 1 << 20  # how many means are trained at once
-STATIC_TABLE_PASSWORDS = 500  # of the background's; more would change nothing
-TABLE_RELEVANCE = 10.0
+GROUP_NUMBERS = 1 << 20  # entries are trained in groups whose states' means have about this many values
+STATIC_TABLE_PASSWORDS = 500  # background passwords that are enough to count the static table on
+TABLE_RELEVANCE = 10.0  # see `transition_tables`
 
 
 def _filmed(model: "Password", data: Recordings) -> Recordings:
+    """The takes that have video, or none if the model does not use video."""
     if model.up_to in ("speaker", "hmm"):
         return []
     return levels.only_takes(data, lambda batch: has_motion(batch, model.video_stream))
 
 
 def fit_sound(model: "Password", data: Recordings, driver: Driver) -> None:
-    """The UBM, then the tables that all passwords share, from the alignments of the background's own."""
+    """Train and store the UBM, then the tables that all passwords share, by aligning the background."""
     model.background.clear()
     ubm = train_mixtures(data, model.stream, model.components, model.iterations, driver)
     store_mixture(model.background, ubm)
     if model.up_to == "speaker":
         return
-    shared = model.video_states if model.video_tables == "shared" and _filmed(model, data) else 0
+    shared = model.video_tables == "shared" and len(_filmed(model, data)) > 0
     if shared:
-        fit_video_states(model.background, data, model.video_stream, shared, driver)
+        fit_video_states(model.background, data, model.video_stream, model.video_states, driver)
     else:
         data = levels.some_labels(data, STATIC_TABLE_PASSWORDS)
-    groups, stage = _train_states(model, data, *_train_speakers(model, data), driver)
+    speakers, owners = _train_speakers(model, data)
+    groups, stage = _train_states(model, data, speakers, owners, driver)
     conditions = [model.conditions(batch) for batch in groups]
-    tables = levels.transition_tables(model.arcs, stage.paths, conditions, shared, TABLE_RELEVANCE)
+    video_states = model.video_states if shared else 0
+    tables = levels.transition_tables(model.arcs, stage.paths, conditions, video_states, TABLE_RELEVANCE)
     model.background.set(transitions=tables[0].to(model.start, copy=True))
     if shared:
         model.background.set(video_tables=tables[1:].to(model.start, copy=True))
@@ -58,7 +61,7 @@ def fit_lips(model: "Password", data: Recordings, driver: Driver) -> Level:
     filmed = _filmed(model, data)
     learnt: Level = {}
     if filmed and model.video_tables == "own":
-        learnt |= model.own_tables.fitted(filmed, model.sync_values, model.video_states, driver)
+        learnt |= model.own_tables.fit(filmed, model.sync_values, model.video_states, driver)
     if filmed and model.up_to == "synchrony":
         learnt |= model.synchrony.fit_background(filmed, driver)
     return learnt
@@ -74,6 +77,7 @@ def _train_speakers(model: "Password", data: Recordings) -> tuple[Level, Tensor]
 def _train_states(
     model: "Password", data: Recordings, speakers: Level, owners: Tensor, driver: Driver
 ) -> tuple[list[Batch], levels.SegmentalTraining]:
+    """Train each label's HMM. Returns the takes as `whole_entries`, and the stage with levels and paths."""
     size = max(GROUP_NUMBERS // (model.states * model.ubm.means.numel()), 1)
     groups = levels.whole_entries(data, len(owners), size)
     recipe = levels.StateRecipe(
@@ -93,7 +97,7 @@ def _train_states(
 
 
 def enrolment_rows(model: "Password", data: Recordings, driver: Driver) -> tuple[Level, Level]:
-    """The rows of the speakers and of the entries."""
+    """Train on the takes, and return the new rows for `model.speakers` and for `model.enrolled`."""
     speakers, owners = _train_speakers(model, data)
     entries = {"speaker": owners.int()}
     if model.up_to == "speaker":

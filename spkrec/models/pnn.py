@@ -37,6 +37,7 @@ class PNN(Model):
         self.enrolled.append(patterns=patterns, counts=counts)
 
     def densities(self) -> Mixture:
+        """Each entry's density, as a stack of mixtures with one Gaussian on each pattern."""
         patterns, counts = self.enrolled["patterns"], self.enrolled["counts"]
         real = length_mask(counts, patterns.shape[1])
         variances = self.spread**2 * patterns[real].var(0, correction=0) + 1e-8

@@ -38,10 +38,10 @@ class Stage:
     def use_optimizer(
         self, optimizer: Callable[..., Optimizer] | None, scheduler: Callable[..., Any] | None
     ) -> None:
-        """A stage that descends a gradient by itself overrides this, to be given a run's choices."""
+        """Receive a run's `optimizer` and `scheduler`. Only a stage that follows gradients needs them."""
 
     def state(self) -> dict[str, Any] | None:
-        """Tensors and numbers that `restore` resumes from. Without any, a killed stage starts again."""
+        """Tensors and numbers for `restore` to resume from. With None, an interrupted stage starts again."""
         return None
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -52,10 +52,11 @@ class StatisticsStage(Stage):
     """Gathers statistics that add up over batches and ranks, then updates: EM and LBG."""
 
     def gather(self, batch: Batch) -> Any:
-        """A tensor, or a dataclass of tensors that has `+`."""
+        """A batch's statistics: a tensor, or a dataclass of tensors that has `+`."""
         raise NotImplementedError
 
     def update(self, statistics: Any) -> dict[str, Tensor]:
+        """Re-estimate from all batches' statistics, set `done` if finished, and return the values to plot."""
         raise NotImplementedError
 
     def total(self, data: Recordings) -> Any:
@@ -94,6 +95,7 @@ Driver = Callable[[Any, Any], None]
 
 
 def plain_loop(stage: Any, data: Recordings) -> None:
+    """Train a stage to its end, without Lightning."""
     if isinstance(stage, GradientStage):
         _descend(stage)
     elif isinstance(stage, Stage):

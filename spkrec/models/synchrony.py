@@ -20,10 +20,11 @@ from spkrec.models.password_levels import Level, relabelled, state_durations
 from spkrec.models.stages import Driver
 from spkrec.models.video_states import has_motion
 
-STILL = -1.0  # the lowest correlation, which no threshold lies below
-DIRECTIONS = 8
-RIDGE = 0.1
-TEMPLATE_POINTS = 12
+STILL = -1.0  # the score of lips that do not move: the lowest correlation, so it passes no gate
+DIRECTIONS = 8  # canonical pairs
+RIDGE = 0.1  # see `canonical_maps`
+TEMPLATE_POINTS = 12  # evenly spaced along the HMM
+TEMPLATE_VARIANCE = 0.4  # of the Gaussian that shares a frame among them, in squared spacings
 
 
 def template_weights(paths: Tensor, states: int) -> Tensor:
@@ -33,14 +34,14 @@ def template_weights(paths: Tensor, states: int) -> Tensor:
     spent = torch.arange(paths.shape[1], device=paths.device) - entered
     progress = (state + (spent + 0.5) / durations.gather(1, state).clamp(min=1)) / states
     gaps = progress[..., None] * TEMPLATE_POINTS - (torch.arange(TEMPLATE_POINTS, device=paths.device) + 0.5)
-    return (-gaps.square() / 0.8).softmax(2) * (paths >= 0)[..., None]
+    return (-gaps.square() / (2 * TEMPLATE_VARIANCE)).softmax(2) * (paths >= 0)[..., None]
 
 
 @dataclass(frozen=True)
 class Synchrony:
-    """The synchrony part of a password model, which owns the tensors that these methods return and read."""
+    """The maths of synchrony. It stores nothing: the password model keeps what these methods return."""
 
-    audio: str
+    audio: str  # the names of two streams
     video: str
     values: int  # how many of the leading values of an audio frame are used
     states: int
@@ -55,6 +56,7 @@ class Synchrony:
         return sound_around(batch.streams[self.audio], self.values, lips.lengths), lips.values, lips.lengths
 
     def fit_background(self, data: Recordings, driver: Driver) -> Level:
+        """The joint covariance of sound and lips over all speakers, which is the prior for each speaker's."""
         stage = Covariances(self.signals, 1)
         driver(stage, pooled(data))
         return {"sync_covariance": stage.result()[0].to(data[0].streams[self.audio].values)}
@@ -68,7 +70,11 @@ class Synchrony:
         paths: list[Tensor],
         driver: Driver,
     ) -> tuple[Level, Level]:
-        """Rows for the speakers and the entries, from each label's speaker and aligned `whole_entries`."""
+        """The speakers' rows (their canonical maps) and the entries' rows (their templates).
+
+        `owners` (labels,) gives each label's speaker. `groups` is `data` as `whole_entries`, and `paths` has
+        each group's alignments.
+        """
         count, like = int(owners.max()) + 1, groups[0].streams[self.audio].values
         sizes = [int(batch.labels.max()) + 1 for batch in groups]
         seen = [batch.labels[has_motion(batch, self.video)] for batch in groups]
@@ -82,7 +88,7 @@ class Synchrony:
             )
             sound, motion = (part.to(like) for part in maps)
             templates = torch.cat(list(map(self._templates, groups, paths, motion[owners].split(sizes))))
-        else:  # empty rows, which are padded if a later enrolment has video
+        else:  # rows of no size, which are padded if a later enrolment has video
             sound, motion, templates = (like.new_zeros(rows, 0, 0) for rows in (count, count, len(owners)))
         speakers = {"sync_sound": sound, "sync_motion": motion}
         return speakers, {"sync_template": templates, "sync_filmed": filmed}
@@ -91,6 +97,7 @@ class Synchrony:
         """(E, TEMPLATE_POINTS, K): the mean motion along each entry's HMM, under its map (E, M, K)."""
         lips = self._lips(batch)
         weights = zero_padding(template_weights(paths, self.states), lips.lengths).to(maps).mT
+        # The appended 1 sums the weights. One more in the divisor shrinks points that saw few frames.
         sums = weights @ F.pad(lips.values @ maps[batch.labels], (0, 1), value=1.0)
         sums = sums.new_zeros(len(maps), *sums.shape[1:]).index_add_(0, batch.labels, sums)
         return sums[..., :-1] / (sums[..., -1:] + 1)
@@ -100,7 +107,8 @@ class Synchrony:
     ) -> tuple[Tensor, Tensor]:
         """Scores (P,) of pairs (P, 2) aligned as paths (P, T), and whether each has the video it needs."""
         needed, given = enrolled["sync_filmed"][pairs[:, 1]], has_motion(batch, self.video)[pairs[:, 0]]
-        scores, trials = torch.where(needed, STILL, torch.nan).double(), (needed & given).nonzero()[:, 0]
+        scores = torch.where(needed, STILL, torch.nan).double()  # NaN marks a part that is not in use
+        trials = (needed & given).nonzero()[:, 0]
         if len(trials):
             lips, like = self._lips(batch), enrolled["sync_template"]
             sound = sound_around(batch.streams[self.audio], self.values, lips.lengths).to(like)

@@ -33,7 +33,7 @@ class UBMModel(Model):
     """A model whose background is a diagonal mixture of all speech."""
 
     components: Count = 256
-    iterations: Count = 10  # at full size
+    iterations: Count = 10  # of EM, once the mixture has all its components
     relevance: AfterTraining[Positive] = 16.0  # frames per component at which data and prior weigh the same
 
     @property
@@ -45,6 +45,7 @@ class UBMModel(Model):
         store_mixture(self.background, ubm)
 
     def statistics(self, data: Recordings) -> Statistics:
+        """Each label's statistics under the UBM."""
         return label_statistics(data, self.stream, self.ubm, count_labels(data))
 
 
@@ -84,6 +85,7 @@ class GMMUBM(UBMModel):
                 self.enrolled.append(weight_ratios=adapted.weights / ubm.weights)
 
     def speaker_mixtures(self, entries: Tensor) -> Mixture:
+        """The mixtures of entries (E,), rebuilt from the UBM and their stored changes."""
         ubm, stored = self.ubm, {name: rows[entries] for name, rows in self.enrolled.tensors().items()}
         if self.adaptation == "liamap":
             return LinearTransform(**stored)(ubm)
@@ -110,7 +112,7 @@ class GMMUBM(UBMModel):
             return selected_log_likelihoods(frames, lengths, mixtures, listed, selection, ubm.centre())
 
         rows = torch.arange(len(frames), device=frames.device)
-        ratios = -likelihoods(ubm[None], rows, 0 * rows)[pairs[:, 0]]
+        ratios = -likelihoods(ubm[None], rows, torch.zeros_like(rows))[pairs[:, 0]]
         for part in chunks(len(entries), ubm.means.numel(), frames):
             inside = ((models >= part.start) & (models < part.stop)).nonzero()[:, 0]
             mixtures = self.speaker_mixtures(entries[part])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from spkrec.batch import Batch, Recordings, Stream
-from spkrec.component import Buffers
+from spkrec.buffers import Buffers
 from spkrec.functional.adaptation import LinearTransform, liamap
 from spkrec.functional.mixture import (
     Statistics,
@@ -20,7 +20,7 @@ from spkrec.models.mixtures import load_mixture, store_mixture, train_mixtures
 from spkrec.models.stages import Driver
 
 EM_STEPS = 10
-RELEVANCE = 4.0
+RELEVANCE = 4.0  # of the MAP adaptation behind each video state's transform
 
 
 def has_motion(batch: Batch, stream: str) -> Tensor:
@@ -31,7 +31,11 @@ def has_motion(batch: Batch, stream: str) -> Tensor:
 
 
 def fit_video_states(background: Buffers, data: Recordings, stream: str, count: int, driver: Driver) -> None:
-    """Store a mixture of passage vectors, and a LIAMAP transform of it for each component's vectors."""
+    """Learn `count` video states from the passage vectors in `stream`, and store them in `background`.
+
+    A mixture sorts the vectors by their likeliest component. A video state is that whole mixture, adapted by
+    LIAMAP to one component's vectors.
+    """
     mixture = train_mixtures(data, stream, count, EM_STEPS, driver)
 
     def by_group(batch: Batch) -> Statistics:
@@ -46,13 +50,16 @@ def fit_video_states(background: Buffers, data: Recordings, stream: str, count: 
 
 
 def spanning_pairs(motion: Stream, times: Tensor) -> tuple[Tensor, Tensor]:
-    """The pair of images (B, T) that spans each of the times (B, T), and whether there is one."""
+    """For times (B, T): the nearest frame of `motion` (B, T), and whether there is video at that time (B, T).
+
+    A frame of motion comes from a pair of images. It counts if it is at most one frame period away.
+    """
     middles = motion.times.where(length_mask(motion.lengths, motion.times.shape[1]), torch.inf)
     borders = ((middles[:, 1:] + middles[:, :-1]) / 2).contiguous()
     pairs = torch.searchsorted(borders, times.to(borders).contiguous())
     last = take_frames(motion.times, (motion.lengths[:, None] - 1).clamp(min=0))
-    reach = (last - motion.times[:, :1]) / (motion.lengths[:, None] - 1).clamp(min=1)
-    return pairs, (take_frames(middles, pairs) - times).abs() <= reach
+    period = (last - motion.times[:, :1]) / (motion.lengths[:, None] - 1).clamp(min=1)
+    return pairs, (take_frames(middles, pairs) - times).abs() <= period
 
 
 def frame_states(background: Buffers, motion: Stream, times: Tensor) -> Tensor:

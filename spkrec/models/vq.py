@@ -22,7 +22,8 @@ class CodebookTraining(StatisticsStage):
         return self.growth.codebooks.shape[1] == self.growth.size
 
     def gather(self, batch: Batch) -> Tensor:
-        return self.growth.moments(*batch.streams[self.stream][:2], batch.labels)
+        frames, lengths, _ = batch.streams[self.stream]
+        return self.growth.moments(frames, lengths, batch.labels)
 
     def update(self, statistics: Tensor) -> dict[str, Tensor]:
         self.growth.update(statistics)
@@ -45,7 +46,7 @@ class VQ(Model):
     """A codebook per speaker. The score is minus the mean distance to the nearest codeword."""
 
     codes: Count = 32
-    iterations: Count = 20  # at full size, at most
+    iterations: Count = 20  # at most, once a codebook has all its codes
     tolerance: NonNegative = 1e-3  # training stops when distortion falls by less than this share
 
     def enroll(self, data: Recordings, driver: Driver = plain_loop) -> None:

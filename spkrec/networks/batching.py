@@ -9,7 +9,7 @@ from spkrec.functional.padding import concatenate_padded, pad_to
 
 LONGEST = 10_000  # frames; Kaldi's x-vectors have the same limit
 CPU_FRAMES, GPU_FRAMES = 1_600, 100_000  # in one call: within the CPU's cache, or enough to fill a GPU
-WIDTH_STEP = 16  # the backends prepare each new shape at some cost, so shapes should recur
+WIDTH_STEP = 16  # widths are multiples of this, because oneDNN and cuDNN pay for each new shape
 
 Embedder = Callable[[Tensor, Tensor], Tensor]
 
@@ -27,7 +27,7 @@ def similar_lengths(frames: Tensor, lengths: Tensor) -> Iterator[tuple[Tensor, T
 
 
 def in_groups(network: Embedder, frames: Tensor, lengths: Tensor) -> Tensor:
-    """The network's outputs (B, ...), whether embeddings or frames, from one call for each group."""
+    """Call the network on each group of `similar_lengths`, and return its outputs (B, ...) in batch order."""
     order, outputs = [], []
     for rows, group in similar_lengths(frames, lengths):
         order.append(rows)
@@ -36,7 +36,10 @@ def in_groups(network: Embedder, frames: Tensor, lengths: Tensor) -> Tensor:
 
 
 def embed(network: Embedder, frames: Tensor, lengths: Tensor) -> Tensor:
-    """Frames (B, T, D) -> (B, E). A recording of over LONGEST frames gets the mean of its equal parts'."""
+    """Frames (B, T, D) -> embeddings (B, E).
+
+    A recording of over LONGEST frames is cut into equal parts, and gets the mean of their embeddings.
+    """
     parts = ((lengths + LONGEST - 1) // LONGEST).clamp(min=1)
     if bool((parts > 1).any()):
         return torch.stack([_in_parts(network, *row) for row in zip(frames, lengths, parts, strict=True)])

@@ -20,7 +20,7 @@ SEGMENT_FRAMES = 100  # 2 s, at the rate of the dense layers
 
 
 def folded(weight: Tensor, norm: nn.modules.batchnorm._BatchNorm) -> tuple[Tensor, Tensor]:
-    """The weight and bias of one convolution that equals this one followed by `norm` in eval mode."""
+    """The weight and bias of one convolution that equals convolving by `weight`, then eval-mode `norm`."""
     assert norm.running_mean is not None and norm.running_var is not None
     gains = norm.weight * (norm.running_var + norm.eps).rsqrt()
     return weight * gains.view(-1, *[1] * (weight.ndim - 1)), norm.bias - gains * norm.running_mean
@@ -46,6 +46,8 @@ class PlaneLayer(nn.Module):
 
 
 class PlaneBlock(nn.Module):
+    """A residual block of two `PlaneLayer`s."""
+
     def __init__(self, channels: int, stride: int):
         super().__init__()
         self.first = PlaneLayer(channels, channels, stride=stride)

@@ -19,7 +19,10 @@ def check_sizes(network: nn.Module, **sizes: int) -> None:
 
 
 def with_plain_gradient(weight: Tensor) -> Tensor:
-    """The same weight. Channels last give its gradient odd strides on axes of size 1, which DDP warns of."""
+    """The same weight, through views that give its gradient ordinary strides.
+
+    A channels-last convolution leaves odd strides on the gradient's axes of size 1, and DDP warns of them.
+    """
     return weight.flatten().view(weight.shape)
 
 
@@ -55,14 +58,11 @@ class TimeConvolution(nn.Conv1d):
         super().__init__(inputs, outputs, width, stride, dilation * (width // 2), dilation, bias=bias)
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.convolve(frames, self.weight, self.bias)
-
-    def convolve(self, frames: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        # Dilating the unused axis changes no value. It makes torch take oneDNN for a width of 1 too,
-        # which is twice as fast as its matrix product on AMD processors.
+        # This is a 2-D convolution of height 1. Dilating that axis changes no value, but makes torch use
+        # oneDNN for a width of 1 too, which is twice as fast as its matrix product on AMD processors.
         stride, padding, dilation = (1, *self.stride), (0, int(self.padding[0])), (2, *self.dilation)
-        kernel = with_plain_gradient(weight).unsqueeze(2)
-        image = F.conv2d(frames[:, None].permute(0, 3, 1, 2), kernel, bias, stride, padding, dilation)
+        kernel = with_plain_gradient(self.weight).unsqueeze(2)
+        image = F.conv2d(frames[:, None].permute(0, 3, 1, 2), kernel, self.bias, stride, padding, dilation)
         return image.permute(0, 2, 3, 1).squeeze(1)
 
 
@@ -82,7 +82,7 @@ class TimeDelay(nn.Module):
         self.norm = FrameNorm(outputs)
 
     def forward(self, frames: Tensor, padding: Padding) -> Tensor:
-        """`padding` is the output's."""
+        """`padding` describes the output frames, after any stride."""
         return padding.fill(self.norm(self.convolution(frames).relu()))
 
 

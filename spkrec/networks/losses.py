@@ -24,7 +24,7 @@ class Softmax(nn.Module):
 class AdditiveMargin(nn.Module):
     """Cross-entropy of `scale` times the cosines to each class's centre, with a margin against the right one.
 
-    Its cos θ becomes cos(θ + margin) if `angular` (J. Deng and others, 2019), else cos θ - margin
+    That class's cos θ becomes cos(θ + margin) if `angular` (J. Deng and others, 2019), else cos θ - margin
     (F. Wang and others, 2018).
     """
 

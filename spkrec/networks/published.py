@@ -56,6 +56,6 @@ def pretrained_campplus() -> CAMPlusPlus:
     for name, tensor in CAMPPLUS.load().items():
         for pattern, replacement in _RENAMINGS.items():
             name = re.sub(pattern, replacement, name)  # type: ignore[call-overload]
-        state[name] = tensor.view(shapes[name])  # our linear layers are its convolutions of width 1
+        state[name] = tensor.view(shapes[name])  # where we have linear layers, it has convolutions of width 1
     network.load_state_dict(state)
     return network.eval()

@@ -23,8 +23,11 @@ ROWS, RECORDINGS = "rows/", "recordings/"  # how the names of the cohort's tenso
 class Normalized(Composite):
     """Standardises a model's scores by those of impostors. The claimed speaker never counts as one.
 
-    z: by the entry's scores on cohort recordings.  t: by the test's scores on cohort entries.
-    s: the mean of both.  cohort: minus the log of the cohort's mean likelihood, with no scaling.
+    z       by the mean and spread of the entry's scores on cohort recordings
+    t       by those of the test's scores on cohort entries
+    s       the mean of the z and t results
+    cohort  subtracts the log of the test's mean likelihood under the cohort, with no scaling
+
     With fewer than `min_cohort` people in the background, scores stay as they are.
     """
 
@@ -44,6 +47,7 @@ class Normalized(Composite):
         inner = self.model.parts(name)
         streams = tuple(dict.fromkeys(stream for part in inner for stream in part.streams))
         own = nn.ModuleDict({"background": self.background, "enrolled": self.enrolled})
+        # Nested normalisations need distinct names: model.cohort, then model.cohort.cohort.
         label = f"{inner[-1].name}.cohort" if isinstance(self.model, Normalized) else f"{name}.cohort"
         return [*inner, Part(label, self, own, self.training_spec(), streams, self.fit_cohort)]
 
@@ -52,13 +56,12 @@ class Normalized(Composite):
         return "speakers" in self.background
 
     def notes(self) -> list[str]:
-        return (
-            []
-            if self.has_cohort
-            else [f"scores are not normalised: a cohort needs {self.min_cohort} speakers"]
-        )
+        if self.has_cohort:
+            return []
+        return [f"scores are not normalised: a cohort needs {self.min_cohort} speakers"]
 
     def hold_scale(self) -> None:
+        """Make later fits normalise if and only if this one does, however many people they are given."""
         self.min_cohort = 1 if self.has_cohort else 1 << 62
 
     def fit_cohort(self, data: Recordings, driver: Driver = plain_loop) -> None:
@@ -67,7 +70,9 @@ class Normalized(Composite):
         self.background.clear()
         if len(speakers.unique()) < self.min_cohort:
             return
-        chosen = ranks_within(speakers).argsort(stable=True)[: self.cohort_size]  # as many people as possible
+        # Every speaker's first label comes before anyone's second, to get as many people as possible.
+        chosen = ranks_within(speakers).argsort(stable=True)[: self.cohort_size]
+        # Each label's entry in the cohort, or -1.
         places = torch.full_like(speakers, -1).scatter(0, chosen, torch.arange(len(chosen)).to(chosen))
 
         def members(batch: Batch) -> Batch:
@@ -84,6 +89,7 @@ class Normalized(Composite):
             self.store_recordings(_one_recording_each(takes))
 
     def store_rows(self, rows: dict[str, Tensor]) -> None:
+        """Keep the cohort's rows in the background. Torch allows no dot in a buffer's name."""
         self.background.set(**{ROWS + name.replace(".", ":"): tensor for name, tensor in rows.items()})
 
     def store_recordings(self, streams: dict[str, Stream]) -> None:
@@ -93,10 +99,12 @@ class Normalized(Composite):
             )
 
     def cohort(self) -> Model:
+        """The inner model, with the cohort as its entries."""
         rows = under(ROWS, self.background.tensors())
         return self.model.with_rows({name.replace(":", "."): tensor for name, tensor in rows.items()})
 
     def cohort_recordings(self) -> Batch:
+        """One recording of each cohort entry, for Z normalisation."""
         stored, speakers = under(RECORDINGS, self.background.tensors()), self.background["speakers"]
         names = {key.rpartition("/")[0] for key in stored}
         streams = {name: Stream(**under(f"{name}/", stored)) for name in names}
@@ -117,7 +125,10 @@ class Normalized(Composite):
             self.enrolled.append(impostors=summaries)
 
     def _by_recordings(self, known: int, speakers: Tensor) -> Tensor:
-        """Summaries (N, 2) of the cohort's recordings against the N entries that follow the `known` ones."""
+        """Score the cohort's recordings against the N newest entries, and summarise each entry's (N, 2).
+
+        `known` entries came before them, and `speakers` (N,) are theirs.
+        """
         recordings, summaries = self.cohort_recordings(), []
         tests, entries = (
             torch.arange(size, device=speakers.device) for size in (len(recordings), len(speakers))
@@ -153,14 +164,19 @@ class Normalized(Composite):
         return torch.stack([mean, variance.sqrt().clamp(min=1e-6)], 1)
 
     def score_pairs(self, batch: Batch, pairs: Tensor) -> Scores:
-        raw, (recordings, entries), summaries = self.model(batch, pairs), pairs.unbind(1), []
+        raw = self.model(batch, pairs)
         if not self.has_cohort:
             return raw
+        recordings, entries = pairs.unbind(1)
+        summaries = []
         if self.method in ("z", "s"):
             summaries.append(self.enrolled["impostors"][entries])
         if self.method != "z":
             scores, claimed = self.cohort()(batch).value, self.enrolled["speakers"][entries]
-            summary = self._summarize(scores, claimed.new_full((len(scores),), -1))[recordings]
+            # One summary per recording serves every trial, except those whose claimed speaker is in the
+            # cohort. These are summarised again without that speaker.
+            nobody = claimed.new_full((len(scores),), -1)
+            summary = self._summarize(scores, nobody)[recordings]
             inside = torch.isin(claimed, self.background["speakers"]).nonzero()[:, 0]
             for part in chunks(len(inside), scores.shape[1], scores):
                 trials = inside[part]

@@ -1,4 +1,4 @@
-"""The relative approach (Mechhoud 3.3): a speaker is a place among reference speakers."""
+"""The relative approach (Mechhoud 3.3): a speaker is described by comparison with reference speakers."""
 
 from dataclasses import replace
 from typing import ClassVar, Literal
@@ -46,17 +46,20 @@ class Anchor(StatisticsVectors):
         if self.space == "anchors":
             self.background.set(anchors=means)
         else:
-            scale = (ubm.weights[:, None] / ubm.variances).sqrt()  # distances then bound the divergence
+            # On this scale, the distance between two sets of means bounds their mixtures' divergence.
+            scale = (ubm.weights[:, None] / ubm.variances).sqrt()
             offsets = ((means - ubm.means) * scale).flatten(1)
             _, strengths, directions = torch.linalg.svd(offsets / len(means) ** 0.5, full_matrices=False)
             voices = (strengths[:, None] * directions)[:count]
             self.background.set(voices=voices.unflatten(1, scale.shape) / scale)
         places = self.raw_coordinates(statistics)
         _, spreads, axes = torch.linalg.svd(places - places.mean(0), full_matrices=False)
-        whitening = axes[:count].T / (spreads[:count] + spreads[:count].median())  # weak axes are noise
+        # Adding the median keeps the weak axes, which are mostly noise, from being magnified.
+        whitening = axes[:count].T / (spreads[:count] + spreads[:count].median())
         self.background.set(centre=places.mean(0).to(means), whitening=whitening.to(means))
 
     def raw_coordinates(self, statistics: Statistics) -> Tensor:
+        """Statistics (N,) -> (N, R): a score per anchor or a weight per eigenvoice, before whitening."""
         ubm = self.ubm
         if self.space == "anchors":
             return linear_scores(ubm, self.background["anchors"], statistics)

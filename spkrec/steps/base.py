@@ -21,6 +21,7 @@ class Step(Learner):
 
     @property
     def written(self) -> str:
+        """The name of the stream that it writes."""
         return self.output or self.stream
 
     def fit(self, data: Recordings, driver: Driver = plain_loop) -> None:
@@ -35,7 +36,7 @@ class Step(Learner):
         raise NotImplementedError
 
     def columns(self, given: Columns) -> Columns:
-        """What its output's columns are, given its input's."""
+        """Describe the output's columns, given the input's. A step that keeps the layout returns `given`."""
         return Columns()
 
     def part(self, name: str) -> Part:

@@ -15,13 +15,15 @@ from spkrec.networks import embed
 
 WARM_UP = 0.1  # the share of the updates in which the learning rate rises; it then falls to zero
 VALIDATION_SHARE = 0.1  # of the voices, at most
-VALIDATION_TAKES, VALIDATION_FRAMES = 8, 400  # of each voice and of each take, at most
+VALIDATION_TAKES = 8  # of each voice, at most
+VALIDATION_FRAMES = 400  # of each take, at most
 
 
 def hold_out(crops: Crops, most: int) -> Batch | None:
-    """Take up to `most` voices out of the crops, and return takes of them. None if there are too few.
+    """Remove up to `most` voices from `crops`, and return some of their takes. None if there are too few.
 
-    Their copies at other speeds are left out too. The choice is the same for every seed.
+    A voice is a speaker together with their copies at other speeds, which are removed too but not returned.
+    The choice is the same for every seed.
     """
     generator, original = torch.Generator().manual_seed(0), crops.speakers == crops.voices
     voices, counts = crops.voices[original].unique(return_counts=True)
@@ -34,7 +36,7 @@ def hold_out(crops: Crops, most: int) -> Batch | None:
     crops.keep(~held)
     order = torch.randperm(len(takes), generator=generator)
     takes = takes[order[ranks_within(speakers[order]) < VALIDATION_TAKES]]
-    takes[:, 2] = (takes[:, 2] - VALIDATION_FRAMES).clamp(min=0) // 2  # the middle of each
+    takes[:, 2] = (takes[:, 2] - VALIDATION_FRAMES).clamp(min=0) // 2  # length -> start of the middle
     return crops.read(takes, VALIDATION_FRAMES)
 
 
@@ -51,7 +53,7 @@ class Classification(GradientStage):
         learning_rate: float,
         weight_decay: float,
     ) -> None:
-        """people (classes,) are the speakers of the crops, in rising order."""
+        """`people` (classes,) are the speakers of the crops, sorted. A speaker's place is their class."""
         super().__init__(crops, learning_rate)
         self.network, self.criterion, self.people = network, criterion, nn.Buffer(people)
         self.validation, self.weight_decay = validation, weight_decay
@@ -69,10 +71,8 @@ class Classification(GradientStage):
         embeddings = embed(self.network, frames, lengths)
         directions = F.normalize(embeddings - embeddings.mean(0))
         first, second = torch.triu_indices(len(batch), len(batch), 1, device=frames.device)
-        scores, same = (
-            (directions @ directions.T)[first, second],
-            batch.speakers[first] == batch.speakers[second],
-        )
+        scores = (directions @ directions.T)[first, second]
+        same = batch.speakers[first] == batch.speakers[second]
         if not (same.any() and scores.isfinite().all()):
             return {}
         return {"validation_eer": torch.tensor(eer(scores[same], scores[~same]))}

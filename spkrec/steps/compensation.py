@@ -17,13 +17,14 @@ REFINEMENTS = 3  # of a recording's offset
 
 
 class Compensation(Step):
-    """Frames less the offset that makes each recording likeliest under a small mixture.
+    """Subtracts from each recording's frames the offset that makes them likeliest under a small mixture.
 
     Unlike a recording's mean, that offset hardly depends on which sounds a short take happens to hold.
     """
 
     components: Count = 64
-    strength: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.75  # part of the offset is the speaker's own
+    # The share of the offset that is removed. Part of the offset is the speaker's voice, not the channel.
+    strength: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.75
 
     def fit(self, data: Recordings, driver: Driver = plain_loop) -> None:
         def clean(batch: Batch) -> Batch:
@@ -39,7 +40,7 @@ class Compensation(Step):
     def transform(self, stream: Stream) -> Stream:
         mixture, frames = load_mixture(self.background, "channel_"), stream.values
         offsets = torch.zeros_like(frames[:, :1])
-        for _ in range(REFINEMENTS if self.components > 1 else 1):  # for one Gaussian the first is exact
+        for _ in range(REFINEMENTS if self.components > 1 else 1):  # one is exact for one Gaussian
             statistics = recording_statistics(stream._replace(values=frames - offsets), mixture)
             counts = statistics.counts[..., None]
             residuals = ((statistics.sums - counts * mixture.means) / mixture.variances).sum(1, keepdim=True)

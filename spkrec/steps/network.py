@@ -21,7 +21,7 @@ from spkrec.steps.base import Step
 from spkrec.steps.classification import Classification, hold_out
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
-Number = Annotated[int, msgspec.Meta(ge=0)]
+WholeNumber = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Network(Step):
@@ -36,13 +36,13 @@ class Network(Step):
     epochs: Count = 10  # each has as many crops as cover the background once
     batch_size: Annotated[int, msgspec.Meta(ge=2)] = 64  # on each rank
     crop_seconds: Positive = 2.0
-    learning_rate: Positive = 0.001  # the highest
+    learning_rate: Positive = 0.001  # at the peak of the schedule
     weight_decay: NonNegative = 0.05
     time_mask: Share = 0.0  # the largest share of a crop's frames that is hidden
-    band_mask: Share = 0.0  # and of its columns
+    band_mask: Share = 0.0  # the largest share of its columns that is hidden
     colour: NonNegative = 0.0  # the strength of a random filter on each crop of log bands
-    validation_speakers: Number = 50  # held out of training, but never more than a tenth
-    workers: AfterTraining[Number] = 0  # processes that read crops, on each rank
+    validation_speakers: WholeNumber = 50  # held out of training, but never more than a tenth
+    workers: AfterTraining[WholeNumber] = 0  # processes that read crops, on each rank
 
     def __post_init__(self) -> None:
         if self.network is None:
@@ -51,7 +51,7 @@ class Network(Step):
 
     def setup(self) -> None:
         super().setup()
-        for make in self.network, self.loss:
+        for make in self.network, self.loss:  # refuse unknown keywords now, long before training
             if isinstance(make, functools.partial):
                 try:
                     inspect.signature(make.func).bind_partial(**make.keywords)
@@ -61,10 +61,10 @@ class Network(Step):
             self.refuse("loss", "only a LightningModule trains without one; add loss=margin")
 
     def _make(self, inputs: int) -> None:
-        unset = (
-            inspect.signature(self.network).parameters.keys() - getattr(self.network, "keywords", {}).keys()
-        )
-        network = self.network(inputs=inputs) if "inputs" in unset else self.network()
+        """Build the network for frames of `inputs` values. That size is known only on fitting or loading."""
+        given = getattr(self.network, "keywords", {})  # a partial's
+        wants_inputs = "inputs" in inspect.signature(self.network).parameters and "inputs" not in given
+        network = self.network(inputs=inputs) if wants_inputs else self.network()
         self.embedder = network.to(self.background.like).eval()
 
     def fit(self, data: Recordings, driver: Driver = plain_loop) -> None:
@@ -95,7 +95,7 @@ class Network(Step):
         people = crops.speakers.unique().to(self.background.like.device)
         if len(people) < 2:
             raise InputError("a network needs a background of at least 2 speakers")
-        with torch.no_grad():
+        with torch.no_grad():  # one recording shows the size of the embeddings
             size = self.transform(self.read(data[0]).select(torch.arange(1))).values.shape[2]
         criterion = self.loss(size=size, classes=len(people)).to(self.background.like)
         return Classification(
@@ -108,5 +108,6 @@ class Network(Step):
         return stream.as_vectors(embed(self.embedder, stream.values.to(self.background.like), stream.lengths))
 
     def _load_from_state_dict(self, state_dict: Mapping[str, Tensor], prefix: str, *args: Any) -> None:  # type: ignore[override]
+        """Build the network, so that torch has modules to load the weights into next."""
         if f"{prefix}background.inputs" in state_dict:
             self._make(int(state_dict[f"{prefix}background.inputs"]))

@@ -45,7 +45,7 @@ class Pretrained(Step):
                 f"CAM++ takes {CAMPPLUS_BANDS} log-mel bands, not {columns} values; use features=fbank"
             )
         network = _network(like.device, like.dtype)
-        # The mean goes here, since a piece of a take must lose its own.
+        # The mean is removed here and not in the front end, so that each piece of a long take loses its own.
         frames = normalize(stream.values.to(like), stream.lengths, variance=False)
         if self.frames_after is None:
             return stream.as_vectors(embed(network, frames, stream.lengths))

@@ -20,6 +20,7 @@ from spkrec.models.stages import Driver, GradientStage, plain_loop
 from spkrec.steps.base import Step
 
 MAX_FRAMES = 600  # of a recording in one training step
+EM_ITERATIONS = 4  # of the mixture, before the projection is trained
 
 
 class ProjectionTraining(GradientStage):
@@ -31,8 +32,10 @@ class ProjectionTraining(GradientStage):
         super().__init__(crops, learning_rate)
         self.ubm, self.spread = Buffers().to(ubm.means), nn.Buffer(ubm.merged()[1].sqrt())
         store_mixture(self.ubm, ubm)
-        self.change = nn.Parameter(torch.zeros_like(self.spread.diag()))  # on standardised features
-        self.log_sharpness = nn.Parameter(ubm.means.new_tensor(2.0))
+        self.change = nn.Parameter(
+            torch.zeros_like(self.spread.diag())
+        )  # to the identity, in units of `spread`
+        self.log_sharpness = nn.Parameter(ubm.means.new_tensor(2.0))  # scales scores into logits
 
     def projection(self) -> Tensor:
         return torch.ones_like(self.spread).diag() + self.change * self.spread / self.spread[:, None]
@@ -41,7 +44,8 @@ class ProjectionTraining(GradientStage):
         (frames, lengths, _), ubm = batch.streams[self.crops.stream], load_mixture(self.ubm)
         frames, slots = (frames @ self.projection()).to(ubm.means), torch.arange(len(batch)).to(lengths)
         # One differentiable EM step keeps the mixture on the features as they move.
-        ubm = maximize(gather_statistics(frames, lengths, ubm, 0 * slots, 1)[0], ubm, floor=0.05)
+        everything = gather_statistics(frames, lengths, ubm, torch.zeros_like(slots), count=1)[0]
+        ubm = maximize(everything, ubm, floor=0.05)
         store_mixture(self.ubm, Mixture(*(tensor.clone() for tensor in vars(ubm).values())))
         first = length_mask(lengths // 2, frames.shape[1])
         enrolment, tests = (
@@ -62,7 +66,7 @@ class Projection(Step):
     seed: int = 0
 
     def fit(self, data: Recordings, driver: Driver = plain_loop) -> None:
-        ubm = train_mixtures(data, self.stream, self.components, 4, driver)
+        ubm = train_mixtures(data, self.stream, self.components, EM_ITERATIONS, driver)
         crops = Crops(data, self.stream, MAX_FRAMES, self.batch_size, self.epochs, self.seed)
         stage = ProjectionTraining(ubm, crops, self.learning_rate)
         if self.epochs:

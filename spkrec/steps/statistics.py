@@ -11,7 +11,7 @@ from spkrec.steps.base import Step
 
 
 class StatisticsVectors(Step):
-    """A new one stores its mixture in `fit`, and implements `vectors`."""
+    """The base of such steps. A subclass stores its mixture in `fit`, and implements `vectors`."""
 
     components: Count = 256
     iterations: Count = 10  # of EM at full size

@@ -13,7 +13,7 @@ from spkrec.errors import InputError
 from spkrec.features import LPC, Motion
 from spkrec.models import GMM
 from spkrec.models.password_levels import mixtures_of, rows_of, some_labels
-from spkrec.models.password_noise import drowning, estimated_snr, quiet_takes
+from spkrec.models.password_noise import estimated_snr, noisiness, quiet_takes
 from spkrec.models.password_tables import RELEVANCE
 
 TABLES = OWN | {"up_to": "video_tables"}
@@ -128,7 +128,7 @@ def test_the_ratio_of_speech_to_noise_is_estimated():
     lengths = torch.tensor([32000, 16000, 24000])
     batch = Batch({"energy": energy.stream(0.01 * waveforms, lengths)}, lengths, lengths)
     torch.testing.assert_close(estimated_snr(batch, "energy"), wanted, atol=2.5, rtol=0)
-    assert drowning(torch.tensor([40.0, 15.0, 5.0, -5.0, -20.0])).tolist() == [0, 0, 0.5, 1, 1]
+    assert noisiness(torch.tensor([40.0, 15.0, 5.0, -5.0, -20.0])).tolist() == [0, 0, 0.5, 1, 1]
     with pytest.raises(InputError, match=r"add \+features@streams.loudness=energy"):
         estimated_snr(batch, "loudness")
 
