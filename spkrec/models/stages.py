@@ -1,7 +1,7 @@
 """Training stages, and the plain loop that drives them.
 
 A step or a model hands each of its stages to a driver. `spkrec.training` has the other driver, which runs
-the same stages in Lightning, for loggers, callbacks, checkpoints and ranks.
+the same stages with loggers, callbacks, checkpoints and ranks.
 """
 
 import functools

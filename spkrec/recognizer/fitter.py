@@ -1,4 +1,4 @@
-"""How training is carried out. A run has a subclass, which adds Lightning and the cache."""
+"""How training is carried out. A run has a subclass, which adds curves, ranks and the cache."""
 
 from dataclasses import dataclass, field
 

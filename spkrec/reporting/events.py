@@ -37,7 +37,13 @@ class EventFile:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._writer.close()
+
+    def flush(self) -> None:
+        self._writer.flush()
 
     def add(self, *values: Summary.Value, step: int = 0) -> None:
         self._writer.add_event(Event(wall_time=time.time(), step=step, summary=Summary(value=values)))

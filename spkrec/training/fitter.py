@@ -1,4 +1,4 @@
-"""A run's way of fitting: each part is trained once, in Lightning, and from then on comes from the cache."""
+"""A run's way of fitting: each part is trained once, and from then on comes from the cache."""
 
 import functools
 import pickle
@@ -17,19 +17,19 @@ from spkrec.data.store import Store
 from spkrec.data.takes import Takes
 from spkrec.files import digest
 from spkrec.models.parts import Part
-from spkrec.models.stages import Driver, Stage, plain_loop
+from spkrec.models.stages import Driver, Stage
 from spkrec.provenance import code_digest
 from spkrec.ranks import Ranks
 from spkrec.recognizer.fitter import Fitter
 from spkrec.training.arguments import deciding, stage_arguments
 from spkrec.training.checkpoints import Resumption
-from spkrec.training.driver import LightningDriver
+from spkrec.training.driver import RunDriver
 from spkrec.training.loggers import Curves
 
 
 @dataclass(kw_only=True)
 class RunFitter(Fitter):
-    lightning: LightningDriver
+    stages: RunDriver
     trained: list[str] = field(default_factory=list)  # the names of parts
     reused: list[str] = field(default_factory=list)
     seeded: list[str] = field(default_factory=list)  # those that the seed may have decided
@@ -38,15 +38,15 @@ class RunFitter(Fitter):
 
     def for_thresholds(self) -> "RunFitter":
         """One for the throwaway systems that find thresholds. It works alone, and draws no curves."""
-        alone = replace(self.lightning, devices=[self.lightning.device], ranks=Ranks(), curves=None)
-        return RunFitter(store=Store(self.store.cache, resident=self.store.resident), lightning=alone)
+        alone = replace(self.stages, devices=[self.stages.device], ranks=Ranks(), curves=None)
+        return RunFitter(store=Store(self.store.cache, resident=self.store.resident), stages=alone)
 
     def driver(self) -> Driver:
         return functools.partial(self._drive, "", None, [])
 
     def reseed(self) -> None:
         """Whatever was trained or reused so far, users' code draws the same random numbers from here on."""
-        seed = self.lightning.settings.seed
+        seed = self.stages.settings.seed
         torch.manual_seed(seed)
         np.random.seed(seed % 2**32)
         random.seed(seed)
@@ -91,12 +91,12 @@ class RunFitter(Fitter):
 
     @functools.cached_property
     def _curves(self) -> Curves:
-        return self.lightning.curves or Curves([])
+        return self.stages.curves or Curves()
 
     def _choices(self, by_gradient: bool) -> str:
         """A digest of what the config adds to a part's own settings."""
-        settings = self.lightning.settings
-        callbacks = list(filter(None, settings.callbacks.values())) if self.lightning.curves else []
+        settings = self.stages.settings
+        callbacks = self.stages.callbacks
         objects = [*callbacks, settings.optimizer, settings.scheduler] if by_gradient else callbacks
         code = code_digest(*(get_object(spec["_target_"]) for spec in objects if spec))
         chance = (settings.seed, self.store.ranks.count) if by_gradient else None
@@ -106,10 +106,6 @@ class RunFitter(Fitter):
         """`key` is that of the part in training, and `checkpoints` collects those of its stages."""
         if not isinstance(stage, Stage) or type(stage).use_optimizer is not Stage.use_optimizer:
             self.descents += 1
-        throwaway = self.lightning.curves is None
-        if throwaway and isinstance(stage, Stage) and not self.lightning.settings.steers_passes:
-            plain_loop(stage, data)
-            return
         title = prefix + getattr(stage, "name", "gradient")
         self.titles[title] += 1
         if self.titles[title] > 1:  # so that no two curves merge
@@ -118,7 +114,7 @@ class RunFitter(Fitter):
         if key and self.store.cache:
             checkpoints.append(digest(key, len(checkpoints)))
             resumption = Resumption(self.store.cache, checkpoints[-1], self._curves, self.store.ranks)
-        self.lightning.run(title, stage, data, resumption)
+        self.stages.run(title, stage, data, resumption)
 
 
 def _generator_states(device: torch.device) -> list[Any]:

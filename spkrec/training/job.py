@@ -12,7 +12,6 @@ from typing import Any
 
 import torch
 from hydra.utils import get_object
-from lightning.pytorch.loggers import Logger, TensorBoardLogger
 
 from spkrec.data.cache import Cache
 from spkrec.data.recording import Corpus
@@ -22,15 +21,14 @@ from spkrec.provenance import code_digest
 from spkrec.ranks import Ranks
 from spkrec.recognizer import Background, System
 from spkrec.reporting import hparams
-from spkrec.reporting.formats import numeric
 from spkrec.reporting.job import JobLog, log_config
-from spkrec.reporting.settings import as_typed, flatten
+from spkrec.reporting.settings import as_typed
 from spkrec.training.arguments import deciding
 from spkrec.training.corpora import Corpora
-from spkrec.training.driver import LightningDriver
+from spkrec.training.driver import RunDriver
 from spkrec.training.folders import Record, claim, copy_results, finished_metrics, job_folder, renew
 from spkrec.training.given import SetUp, refuse_seen_tests, set_up
-from spkrec.training.loggers import Curves, make_loggers
+from spkrec.training.loggers import Curves
 from spkrec.training.origin import origin, write_config
 from spkrec.training.outputs import report
 from spkrec.training.ranks import join_launched, launched_rank, started
@@ -52,9 +50,9 @@ class _Job:
     corpus: Corpus
     devices: list[torch.device]
 
-    def run(self, ranks: Ranks, folder: Path, loggers: list[Logger]) -> Run:
-        lightning = LightningDriver(self.settings, self.devices, ranks, folder, Curves(loggers))
-        run = Run(self.system, self.corpus, self.given, lightning)
+    def run(self, ranks: Ranks, folder: Path, curves: Curves) -> Run:
+        driver = RunDriver(self.settings, self.devices, ranks, folder, curves)
+        run = Run(self.system, self.corpus, self.given, driver)
         run.train()
         return run
 
@@ -93,7 +91,7 @@ def run_job(
         if launched_rank():  # other ranks help, and write nothing
             if settings.hardware.launched and not ranks.from_first(False):
                 with _threads(settings.hardware.threads):
-                    job.run(ranks, folder, []).score()
+                    job.run(ranks, folder, Curves()).score()
             return folder, {}
         # A search may launch the same job twice at once; the second waits, and finds it finished.
         with Cache(settings.cache).lock("locks", digest(folder)):
@@ -145,8 +143,8 @@ def _lead(
             ranks = stack.enter_context(started(job.devices, work))
         stack.enter_context(_threads(threads))
         record["threads"] = torch.get_num_threads()
-        loggers = stack.enter_context(_logging(job.settings, folder))
-        run = job.run(ranks, folder, loggers)
+        curves = stack.enter_context(Curves(job.settings.logger, folder))
+        run = job.run(ranks, folder, curves)
         seed_matters = may_use_seed(run, job.config)
         trials = run.score()
         record["seed_matters"] = seed_matters or has_drawn(job.settings.seed)
@@ -154,7 +152,7 @@ def _lead(
             metrics = report(run, trials, folder, log)
             if not in_sweep:
                 log.headline(metrics, job.settings.metric)
-        _log_elsewhere(loggers, job.config, metrics)
+        curves.log_results(job.config, metrics)
     return metrics
 
 
@@ -162,18 +160,11 @@ def _take_from(twin: Twin, job: _Job, folder: Path, record: Record) -> dict[str,
     copy_results(twin.folder, folder)
     record |= {key: twin.record[key] for key in ("threads", "device", "device_name", "seed_matters")}
     record["same_as"] = twin.folder.name
-    with _logging(job.settings, folder) as loggers:
-        _log_elsewhere(loggers, job.config, twin.metrics)
+    with Curves(job.settings.logger, folder) as curves:
+        curves.log_results(job.config, twin.metrics)
     return twin.metrics | {
         "training": [f"the seed changes nothing, so it took the results of {twin.folder.name}"]
     }
-
-
-def _log_elsewhere(loggers: list[Logger], config: dict[str, Any], metrics: dict[str, Any]) -> None:
-    for logger in loggers:
-        if not isinstance(logger, TensorBoardLogger):  # which has all this from the job's own events
-            logger.log_hyperparams(flatten(config))
-            logger.log_metrics(numeric(metrics), 0)
 
 
 def _help(
@@ -185,19 +176,8 @@ def _help(
     ranks: Ranks,
 ) -> None:
     with _threads(threads):
-        _Job(*asked(), corpus, devices).run(ranks, folder, []).score()
+        _Job(*asked(), corpus, devices).run(ranks, folder, Curves()).score()
     ranks.gather(None)  # wait to be ended, so that the first rank never finds a peer gone
-
-
-@contextmanager
-def _logging(settings: Settings, folder: Path) -> Iterator[list[Logger]]:
-    loggers, status = make_loggers(settings.logger, folder), "failed"
-    try:
-        yield loggers
-        status = "success"
-    finally:
-        for logger in loggers:
-            logger.finalize(status)
 
 
 def _record(config: dict[str, Any], choices: dict[str, str], swept: dict[str, Any]) -> Record:

@@ -17,7 +17,7 @@ from spkrec.evaluation.trials import own_claims, refuse_too_many_trials, score_t
 from spkrec.recognizer import Background, Gallery, System
 from spkrec.recognizer.held_out import NOT_WANTED, with_thresholds
 from spkrec.recognizer.streams import edited_video, extract, gate_setters
-from spkrec.training.driver import LightningDriver
+from spkrec.training.driver import RunDriver
 from spkrec.training.fitter import RunFitter
 from spkrec.training.progress import track
 
@@ -25,13 +25,11 @@ from spkrec.training.progress import track
 class Run:
     """Every rank makes one, and calls `train` and `score`. It never asks which model it holds."""
 
-    def __init__(
-        self, system: System, corpus: Corpus, given: Background | None, lightning: LightningDriver
-    ) -> None:
-        self.settings, self.ranks = lightning.settings, lightning.ranks
-        self.system, self.corpus, self.given = system.to(lightning.device), corpus, given
+    def __init__(self, system: System, corpus: Corpus, given: Background | None, driver: RunDriver) -> None:
+        self.settings, self.ranks = driver.settings, driver.ranks
+        self.system, self.corpus, self.given = system.to(driver.device), corpus, given
         self.store = Store(Cache(self.settings.cache), track, self.ranks)
-        self.fitter = RunFitter(store=self.store, lightning=lightning)
+        self.fitter = RunFitter(store=self.store, stages=driver)
         self.band = system.channel.without_noise()
         self.channel_is_clean = replace(system.channel, noisy_enrolment=False).spec() == self.band.spec()
         self.takes: dict[str, Takes] = {}
@@ -113,7 +111,7 @@ class Run:
         synthetic = self.corpus.synthetic or background.synthetic
         self.gallery = replace(gallery, background=background, synthetic=synthetic)
         self.notes += dict.fromkeys(note for learner in gallery.system.learners() for note in learner.notes())
-        self.notes += self.fitter.lightning.idle_monitors()
+        self.notes += self.fitter.stages.idle_monitors()
         if self.given and (known := _known_to(self.given, self.takes["enroll"])):
             self.notes.append(
                 f"the given background was trained on the takes or under the names of {len(known)} enrolled "

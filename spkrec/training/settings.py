@@ -18,7 +18,7 @@ from spkrec.errors import InputError
 from spkrec.evaluation.results import GATE_PREFIX, evaluate
 from spkrec.recognizer import System
 from spkrec.setups import system_spec
-from spkrec.training.arguments import check_arguments, stage_arguments
+from spkrec.training.arguments import check_arguments
 from spkrec.training.hardware import Hardware
 
 SHIPPED = "shipped"  # as `background`: the experiment's own from the package, or another's as shipped:NAME
@@ -92,11 +92,6 @@ class Settings(msgspec.Struct):
     @property
     def hardware(self) -> Hardware:
         return _converted(self.trainer, Hardware, "trainer.")
-
-    @property
-    def steers_passes(self) -> bool:
-        """Whether it changes how a stage without minibatches trains, so that a plain loop will not do."""
-        return bool(self.optimizer or self.scheduler or stage_arguments(self.trainer, by_gradient=False))
 
     def check_machine(self, skip: Sequence[str]) -> None:
         """Refuse what would fail every job here. A fault in a key to `skip` costs only some jobs."""

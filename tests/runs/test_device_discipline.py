@@ -13,7 +13,7 @@ from spkrec.errors import InputError
 from spkrec.features import MFCC
 from spkrec.ranks import Ranks
 from spkrec.recognizer import System
-from spkrec.training import driver
+from spkrec.training import driver, trainer
 from spkrec.training.hardware import Hardware
 
 FIRST, SECOND = torch.device("cuda:0"), torch.device("cuda:1")
@@ -74,10 +74,10 @@ def test_a_run_keeps_to_its_card_and_gives_the_cpus_scores(run, setup):
 
 
 def test_lightning_trains_on_the_jobs_card(run, calls):
-    fits = calls(driver.Trainer, "fit")
+    fits = calls(trainer.Trainer, "fit")
     with pretended_cards():
         run("model=gmm_ubm", "model.components=2", "callbacks=checkpoint", *ON_THE_SECOND)
-    assert {trainer.strategy.root_device for trainer, *_ in fits} == {SECOND}
+    assert {fitting.strategy.root_device for fitting, *_ in fits} == {SECOND}
 
 
 def test_a_recognizer_works_on_its_card_and_its_file_anywhere(voices, tmp_path):
@@ -128,7 +128,7 @@ def test_a_launched_rank_joins_and_works_on_its_own_card(run, monkeypatch):
         job = run("trainer.accelerator=cuda", "trainer.devices=2", "trainer.num_nodes=2", status=1)
         devices = Hardware("cuda", devices=2).local_devices()
     assert "joined on card 1" in job.err
-    ranks = [driver.LightningDriver(None, devices, Ranks(rank, 4), None, None) for rank in range(4)]
+    ranks = [driver.RunDriver(None, devices, Ranks(rank, 4), None, None) for rank in range(4)]
     assert [rank.device for rank in ranks] == [FIRST, SECOND, FIRST, SECOND]
 
 
