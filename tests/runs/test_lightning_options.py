@@ -1,6 +1,7 @@
 """Loggers, callbacks, optimisers, the Trainer's arguments, and users' own networks."""
 
 import signal
+import subprocess
 import sys
 
 import polars as pl
@@ -9,7 +10,7 @@ import pytest
 from spkrec import Recognizer
 from spkrec.component import Component
 from spkrec.recognizer.model_files import load_run
-from spkrec.training import checkpoints
+from spkrec.training import checkpoints, trainer
 
 UBM = "model=gmm_ubm", "model.components=8", "model.iterations=6"
 PROJECTED = "model=projected", "model.components=2", "model.model.components=2", "model.batch_size=8"
@@ -117,6 +118,21 @@ def test_callbacks_see_every_pass_and_max_epochs_caps_those_at_full_size(run, pa
     assert "background_em/log_likelihood" in parts.seen[-1][1]
     shorter = run(*UBM, "model.iterations=2", into="shorter")
     assert shorter.scores.equals(job.scores)
+
+
+def test_passes_give_the_same_scores_and_curves_with_and_without_a_trainer(run, parts, calls):
+    fits = calls(trainer.Trainer, "fit")
+    plain = run(*UBM, into="plain")
+    assert not fits
+    watched = run(*UBM, "+callbacks.watch._target_=lit_parts.Watcher")
+    assert fits and watched.scores.equals(plain.scores)
+    assert curve(watched, "background_em/log_likelihood") == curve(plain, "background_em/log_likelihood")
+
+
+def test_a_classical_run_does_not_wait_for_lightning_to_be_imported(manifest, tmp_path):
+    words = ["run", *UBM, f"data.path={manifest.path}", "figures=false"]
+    code = f"import sys; from spkrec.cli import main; sys.exit(main({words}) or 'lightning' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == 0
 
 
 def test_a_mixture_that_is_stopped_before_it_has_grown_is_an_error(run):
