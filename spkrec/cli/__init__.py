@@ -1,5 +1,6 @@
 """The `spkrec` command. A command's module is imported only when it runs, so that help is instant."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -24,6 +25,13 @@ def _import_quickly(name: str) -> ModuleType:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@atexit.register
+def _spare_the_last_collections() -> None:
+    """As it exits, Python would scan every object that is still in use several times, for up to 0.5 s."""
+    gc.collect()  # garbage may hold a user's open file
+    gc.freeze()
 
 
 def _import_plugin(name: str) -> None:

@@ -44,7 +44,8 @@ def probe_all(recordings: Sequence[Recording]) -> list[Probe]:
         for rows in share:
             results.update(zip(rows, _probe_source([recordings[row] for row in rows]), strict=True))
 
-    threads = max(min(torch.get_num_threads(), len(groups)), 1)
+    # Probing holds the GIL for about half of its time, so a thread for each core would mostly wait.
+    threads = max(min(torch.get_num_threads() // 2, len(groups)), 1)
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(work, [groups[i::threads] for i in range(threads)]))
     ordered = [results[row] for row in range(len(recordings))]
@@ -86,7 +87,7 @@ class _SilentError(InputError):
 def _waveform(blocks: Iterable[np.ndarray], rate: int, target: int) -> Tensor:
     samples = bytearray()  # grows in place, where joining a list would need the memory twice
     for block in _resampled(_checked(blocks, rate), rate, target):
-        samples += block.tobytes()
+        samples += np.ascontiguousarray(block).data
     return torch.frombuffer(samples, dtype=torch.float32)
 
 

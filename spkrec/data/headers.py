@@ -4,6 +4,8 @@ import functools
 import mmap
 import re
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,32 +40,48 @@ def read_header(path: Path) -> Header:
 
     Audio is decoded only where nothing else gives its length.
     """
-    try:
+    with _refusing_unreadable(path):
         status = path.stat()
-        if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
-            raise UnreadableError(path, "it is not a file")
-        with path.open("rb") as file:
-            opening = file.read(1024)
-            wav_end = end_of_samples(path, file, status.st_size) if opening.startswith(WAV_OPENINGS) else None
+    if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
+        raise UnreadableError(path, "it is not a file")
+    return _header(str(path), status.st_size, (status.st_ino, status.st_ctime_ns, status.st_mtime_ns))
+
+
+@contextmanager
+def _refusing_unreadable(path: Path) -> Iterator[None]:
+    try:
+        yield
     except FileNotFoundError:
         raise UnreadableError(path, f"there is no such file in {path.parent}") from None
     except OSError as error:
         raise UnreadableError(path, f"it cannot be read ({error.strerror})") from error
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _header(name: str, size: int, version: tuple[int, ...]) -> Header:
+    """Cached, since it may read the whole file, and is asked again for each segment and each decoding.
+
+    It takes the file's `version` only so that a changed file misses the cache. It takes no Path,
+    since the cache would keep that object alive, and with it the temporary copy of a user's open file.
+    """
+    path = Path(name)
+    with _refusing_unreadable(path), path.open("rb") as file:
+        opening = file.read(1024)
+        wav_end = end_of_samples(path, file, size) if opening.startswith(WAV_OPENINGS) else None
     if not opening:
         raise UnreadableError(path, "it is empty")
     if opening.startswith(b"OggS") and _ends_inside_page(path):
         raise UnreadableError(path, CUT_OFF)
-    version = status.st_size, status.st_ctime_ns, status.st_mtime_ns
     if wav_end is not None:
-        return _container_header(path, version, wav_end)
+        return _container_header(path, wav_end)
     if opening.startswith(b"NIST"):
-        return _sphere_header(path, opening, version)
-    if opening.startswith((b"OggS", b"fLaC")) and _starts_again(path, opening[:8], version):
-        return _decoded_header(path, version)  # libsndfile would stop after the first part
-    if opening.startswith(b"fLaC") and _flac_understates_length(path, version):
-        return _container_header(path, version)
+        return _sphere_header(path, opening)
+    if opening.startswith((b"OggS", b"fLaC")) and _starts_again(path, opening[:8]):
+        return _decoded_header(path)  # libsndfile would stop after the first part
+    if opening.startswith(b"fLaC") and understates_length(path):
+        return _container_header(path)
     header = _soundfile_header(path) if opening.startswith(SOUNDFILE_OPENINGS) else None
-    return header or _container_header(path, version)
+    return header or _container_header(path)
 
 
 def check_length(path: Path, seconds: float) -> None:
@@ -71,12 +89,12 @@ def check_length(path: Path, seconds: float) -> None:
         raise UnreadableError(path, f"it is longer than the limit of {MAX_HOURS} hours; split it")
 
 
-def _sphere_header(path: Path, opening: bytes, version: tuple[int, ...]) -> Header:
+def _sphere_header(path: Path, opening: bytes) -> Header:
     if COMPANDED_SHORTEN.search(opening):
         raise UnreadableError(
             path, "it is µ-law or A-law shorten, which FFmpeg cannot decode; convert it: sph2pipe -p -f wav"
         )
-    header = _soundfile_header(path) or _decoded_header(path, version)
+    header = _soundfile_header(path) or _decoded_header(path)
     count = SPHERE_COUNT.search(opening)
     if count and header.seconds * header.sample_rate + MISSING_SAMPLES < int(count[1]) < UNKNOWN_SIZE:
         raise UnreadableError(path, CUT_OFF)
@@ -121,24 +139,13 @@ def _ends_inside_page(path: Path) -> bool:
     return len(page) < OGG_HEADER_BYTES + segments + sum(sizes)
 
 
-# The functions below are cached, or each segment of a file would search or decode the whole file again.
-# They take the file's `version` only so that a changed file misses the cache.
-
-
-@functools.lru_cache(maxsize=4096)
-def _flac_understates_length(path: Path, version: tuple[int, ...]) -> bool:
-    return understates_length(path)
-
-
-@functools.lru_cache(maxsize=4096)
-def _starts_again(path: Path, opening: bytes, version: tuple[int, ...]) -> bool:
+def _starts_again(path: Path, opening: bytes) -> bool:
     """Whether the file is several, joined end to end."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.find(opening, 1) > 0
 
 
-@functools.lru_cache(maxsize=4096)
-def _decoded_header(path: Path, version: tuple[int, ...], wav_end: int | None = None) -> Header:
+def _decoded_header(path: Path, wav_end: int | None = None) -> Header:
     """The header by decoding all the audio, for files whose timestamps are missing or start again."""
     with open_container(path, wav_end) as container:
         rate, channels = _audio_format(path, container)
@@ -150,8 +157,7 @@ def _decoded_header(path: Path, version: tuple[int, ...], wav_end: int | None = 
     return Header(rate, seconds, channels, in_container=True, seekable=False, wav_end=wav_end)
 
 
-@functools.lru_cache(maxsize=4096)
-def _container_header(path: Path, version: tuple[int, ...], wav_end: int | None = None) -> Header:
+def _container_header(path: Path, wav_end: int | None = None) -> Header:
     """The header by FFmpeg. Stated lengths may be estimates or missing, so the packets are counted."""
     with open_container(path, wav_end) as container:
         rate, channels = _audio_format(path, container)
@@ -174,7 +180,7 @@ def _container_header(path: Path, version: tuple[int, ...], wav_end: int | None 
     if max(ends.values()) < stated - LOST_SECONDS:
         raise UnreadableError(path, CUT_OFF)
     if not end:
-        return _decoded_header(path, version, wav_end)
+        return _decoded_header(path, wav_end)
     check_length(path, end - zero)
     return Header(rate, max(end - zero, 0.0), channels, in_container=True, wav_end=wav_end)
 

@@ -19,6 +19,7 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core import caching, compiler, config, serialize
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import user_cache_dir
 
 from spkrec.files import atomic, digest, file_digest
@@ -49,7 +50,8 @@ class _DiskCache(caching.NullCache):
         return f"{self.name}.{self.sources}.{variant}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Saved code needs only Numba's runtime. Loading its compiler too would take a third of a second.
+        rtsys.initialize(context)
         name = self._file_name(signature, context.codegen())
         for folder in self.folders:
             try:

@@ -10,6 +10,15 @@ from spkrec.kernels.cpu.threads import array
 
 
 @kernel
+def _largest(values: Array) -> float:
+    """As `values.max()`, which would make each process import SciPy, through Numba, to load the kernel."""
+    largest = values[0]
+    for value in values:
+        largest = np.maximum(largest, value)
+    return largest
+
+
+@kernel
 def _sustained_peaks(energies: Array, counts: Array, span: int) -> Array:
     peaks = np.zeros((len(energies), 1), np.float32)
     for row in range(len(energies)):
@@ -20,9 +29,9 @@ def _sustained_peaks(energies: Array, counts: Array, span: int) -> Array:
             for t in range(len(lowest)):
                 lowest[t] = np.minimum(lowest[t], later[t])
         if len(lowest):
-            peaks[row] = lowest.max()
+            peaks[row] = _largest(lowest)
         if len(values) and not peaks[row, 0] > 0:
-            peaks[row] = values.max()
+            peaks[row] = _largest(values)
     return peaks
 
 
