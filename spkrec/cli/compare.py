@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from spkrec.cli.evaluate import check_options, writing_to
+from spkrec.cli.evaluate import P_TARGET, check_options, writing_to
 from spkrec.errors import InputError
 from spkrec.evaluation.score_files import read_scores, write_table
 from spkrec.files import write_json
@@ -43,7 +43,7 @@ def compare(
     contenders, notes = find_contenders(systems, calibrated)
     _rename(contenders, names)
     if p_target is None:  # that of the first run, if any system is a run
-        p_target = next((contender.p_target for contender in contenders if contender.p_target), 0.01)
+        p_target = next((contender.p_target for contender in contenders if contender.p_target), P_TARGET)
 
     def read(path: Path) -> pl.DataFrame:
         """--columns describes only the score files on the command line, and not a run's own."""

@@ -19,8 +19,10 @@ from spkrec.files import write_json
 from spkrec.lists.columns import heading
 from spkrec.reporting.error_tables import breakdown_sheet, breakdown_table, worst_table
 from spkrec.reporting.formats import METRIC_HEADER, SYNTHETIC_NOTE, metric_rows
+from spkrec.reporting.sweep_jobs import Job
 from spkrec.reporting.tables import Table
 
+P_TARGET = 0.01  # where neither the command nor a run sets one
 REVERSED_NOTE = (
     "note: these scores are far worse than chance, so their sign looks reversed; "
     "higher must mean more alike, so negate distances"
@@ -33,7 +35,7 @@ def evaluate(
     out: Path | None,
     calibrated: bool,
     as_json: bool,
-    p_target: float = 0.01,
+    p_target: float | None = None,
     columns: str | None = None,
     trial_columns: str | None = None,
     by: Sequence[str] = (),
@@ -46,7 +48,10 @@ def evaluate(
         raise InputError(f"--worst takes a number of rows from 1 up, not {worst}")
     if recordings and not by:
         raise InputError("--recordings holds the columns for --by, which is not given")
-    scores = _score_file(scores)
+    if scores.is_dir():  # a run's own settings apply, so that the figures are those of its metrics.json
+        job = Job.read(scores)
+        calibrated, p_target = calibrated or job.calibrated, p_target or job.p_target
+    scores, p_target = _score_file(scores), p_target or P_TARGET
     table = read_detailed_scores(scores, by, recordings, trials, columns, trial_columns)
     scored = ScoredTrials(table)
     try:

@@ -61,7 +61,6 @@ def _add_experiment_commands(commands: Commands) -> None:
         "--worst", type=int, metavar="N", help="list the N speakers and recordings that cause most errors"
     )
     _add_score_options(evaluate)
-    evaluate.set_defaults(p_target=0.01)
 
     compare = _add(
         commands,
@@ -251,7 +250,10 @@ def _add_score_options(command: ArgumentParser) -> None:
         help="the scores are log-likelihood ratios, so give act_dcf and cllr too",
     )
     command.add_argument(
-        "--p-target", type=float, metavar="P", help="the target prior of the detection costs (default: 0.01)"
+        "--p-target",
+        type=float,
+        metavar="P",
+        help="the target prior of the detection costs (default: a run's own, or 0.01)",
     )
     command.add_argument(
         "--columns",

@@ -34,10 +34,6 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
         cells.sink_csv(file, include_header=False, quote_style="non_numeric")
 
 
-def write_scores(trials: pl.DataFrame, path: Path) -> None:
-    write_table(trials, path)
-
-
 def read_scores(
     path: Path,
     key: Path | None = None,

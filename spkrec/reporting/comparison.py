@@ -63,14 +63,9 @@ def find_contenders(paths: Sequence[Path], calibrated: bool) -> tuple[list[Conte
                 words.append(row.name(parameters))
             first = row.finished[0]
             files = {job.seed: job.folder / "scores.csv" for job in row.finished}
-            contender = Contender(
-                " ".join(words),
-                files,
-                calibrated=first.metrics.get("act_dcf") is not None,
-                p_target=first.record.config.get("p_target"),
-                synthetic=first.record.synthetic,
+            contenders.append(
+                Contender(" ".join(words), files, first.calibrated, first.p_target, first.record.synthetic)
             )
-            contenders.append(contender)
     return contenders, notes
 
 

@@ -61,6 +61,15 @@ class Job:
     def seed(self) -> int:
         return self.record.config.get(SEED, 0)
 
+    @property
+    def p_target(self) -> float | None:
+        return self.record.config.get("p_target")
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether its scores are log-likelihood ratios."""
+        return self.metrics.get("act_dcf") is not None
+
     @cached_property
     def settings(self) -> dict[str, Setting]:
         return as_typed(self.record.config, self.record.choices, self.record.swept)

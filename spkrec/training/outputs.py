@@ -11,7 +11,7 @@ from spkrec.data.audio import read_audio
 from spkrec.evaluation.draw_files import DRAWS_FILE, write_draws
 from spkrec.evaluation.recording_files import RECORDINGS_FILE
 from spkrec.evaluation.results import measure, with_intervals
-from spkrec.evaluation.score_files import write_scores, write_table
+from spkrec.evaluation.score_files import write_table
 from spkrec.evaluation.scored import ScoredTrials
 from spkrec.evaluation.worst import worst_tables
 from spkrec.models import Model
@@ -30,7 +30,7 @@ def report(run: Run, trials: pl.DataFrame, folder: Path, log: JobLog) -> dict[st
     system, synthetic, settings = run.gallery.system, run.corpus.synthetic, run.settings
     model_files.save(replace(run.gallery, takes=None), folder / model_files.MODEL_FILE)
     marked = trials.with_columns(corpus=pl.lit("synthetic")) if synthetic else trials
-    write_scores(marked, folder / "scores.csv")
+    write_table(marked, folder / "scores.csv")
     tests = _described_tests(run)
     write_table(tests, folder / RECORDINGS_FILE)
     scored = ScoredTrials(trials)

@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import itertools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -146,10 +147,22 @@ def _refuse_unused(config: dict[str, Any], settings: Settings) -> None:
             raise InputError(f"{key} is set, but no step uses it; add steps=network")
 
 
+def _refuse_unread_gates(settings: Settings, system: System) -> None:
+    """`decision.NAME_gate` reaches a model only by interpolation, which a user's own config may lack."""
+    gates = {key: rate for key, rate in settings.decision.items() if key.endswith("_gate")}
+    for model, (key, rate) in itertools.product(system.model.models(), gates.items()):
+        if hasattr(model, key) and getattr(model, key) == getattr(type(model), key) != rate:
+            raise InputError(
+                f"decision.{key} does not reach the model; add `{key}: ${{decision.{key}}}` to its config"
+            )
+
+
 def prepare(config: dict[str, Any], make: Callable[[Section], Any] = instantiated) -> tuple[Settings, System]:
     """Raises an InputError of one line if the config is impossible."""
     settings = _converted(config, Settings)
     _refuse_unused(config, settings)
     check_arguments(settings.trainer)
     torch.manual_seed(settings.seed)  # for users' own modules
-    return settings, make(system_spec(config))
+    system = make(system_spec(config))
+    _refuse_unread_gates(settings, system)
+    return settings, system

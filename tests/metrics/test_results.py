@@ -6,7 +6,7 @@ import pytest
 
 from spkrec.errors import InputError
 from spkrec.evaluation.results import evaluate
-from spkrec.evaluation.score_files import read_scores, write_scores
+from spkrec.evaluation.score_files import read_scores, write_table
 
 
 def password_trials():
@@ -70,7 +70,7 @@ def test_derived_takes_are_judged_by_score_when_synchrony_is_off():
 
 def test_any_score_part_is_read_back_and_judged(tmp_path):
     parts = {"table_score": pl.col("target").cast(pl.Float64), "idle_score": np.nan}
-    write_scores(password_trials().with_columns(**parts), tmp_path / "scores.csv")
+    write_table(password_trials().with_columns(**parts), tmp_path / "scores.csv")
     results = evaluate(read_scores(tmp_path / "scores.csv"))
     assert [results[f"{part}_eer_dubbed"] for part in ("table", "score", "idle")] == [0, 0.5, None]
 

@@ -6,7 +6,7 @@ import pytest
 
 from spkrec.cli.evaluate import evaluate
 from spkrec.errors import InputError
-from spkrec.evaluation.score_files import read_scores, write_scores
+from spkrec.evaluation.score_files import read_scores, write_table
 
 EXPECTED = [(1.5, True), (-0.25, False), (2.0, False)]
 
@@ -24,7 +24,7 @@ def test_names_survive_a_round_trip(tmp_path):
     names = ["007", "NA", "=1+1", "'=x", "-", 'a,"b"', "سمير", "#1", "two\nlines"]
     trials = pl.DataFrame({"speaker": names, "score": [-float("inf")] + [0.1 + 0.2] * 8})
     trials = trials.with_columns(phrase=None, target=pl.col("speaker") == "NA", extra=3)
-    write_scores(trials, tmp_path / "scores.csv")
+    write_table(trials, tmp_path / "scores.csv")
     columns = ["speaker", "score", "phrase", "target"]
     assert read_scores(tmp_path / "scores.csv").select(columns).rows() == trials.select(columns).rows()
     with (tmp_path / "scores.csv").open(encoding="utf-8", newline="") as file:

@@ -1,5 +1,6 @@
 """What one run computes and leaves behind."""
 
+import json
 import shutil
 import signal
 
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 import soundfile
 
+from spkrec.cli import main
 from spkrec.data import extraction
 from spkrec.evaluation import trials
 from spkrec.models import VQ
@@ -248,3 +250,16 @@ def test_enrolling_a_few_speakers_at_a_time_changes_nothing(run, monkeypatch, mo
     monkeypatch.setattr("spkrec.recognizer.gallery.ENROLLED_AT_ONCE", 4)
     monkeypatch.setattr("spkrec.recognizer.streams.POOLED_AT_ONCE", 5)
     assert run(*words).scores["score"].to_list() == pytest.approx(whole.to_list(), abs=1e-3)
+
+
+def test_evaluate_gives_a_runs_folder_the_figures_of_that_run(run, capfd):
+    job = run("p_target=0.3", "decision.calibrate=true")
+    assert main(["evaluate", str(job.folder), "--json"]) == 0
+    found = json.loads(capfd.readouterr().out)
+    costs = "min_dcf", "act_dcf"
+    assert [found[name] for name in costs] == pytest.approx([job.metrics[name] for name in costs])
+
+
+def test_a_gate_that_does_not_reach_the_model_is_refused(run):
+    words = "experiment=password_compact", "~model.sync_gate", "decision.sync_gate=0.01"
+    assert "decision.sync_gate does not reach the model" in run(*words, status=2).err
