@@ -16,8 +16,9 @@ from spkrec.setups import experiment_config, system_spec
 def build(name: str, folder: Path) -> None:
     recipe, start = RECIPES[name], time.process_time()
     cohort = recipe.cohort() if recipe.cohort else None
-    background = train(system_spec(experiment_config(name)), recipe.training(), cohort)
-    found = thresholds.by_corpus(background, recipe.corpora())
+    stream_rows = recipe.stream_rows() if recipe.stream_rows else None
+    background = train(system_spec(experiment_config(name)), recipe.training(), cohort, stream_rows)
+    found = thresholds.by_corpus(background, recipe.corpora(), recipe.headroom)
     gates = thresholds.against_dubbing(background, split(javanese(), "enroll"))
     background, path = thresholds.with_strictest(background, found, gates), folder / f"{name}.safetensors"
     shipped.save(background, path)

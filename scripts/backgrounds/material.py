@@ -38,6 +38,11 @@ def free_speech() -> Rows:
     return shortened(books + voices[:250] + commands[:80], 12.0)
 
 
+def sentences() -> Rows:
+    """All of train.csv but its single words. How a voice varies shows only in several takes."""
+    return [row for row in large("train.csv") if not row.name.startswith(WORDS)]
+
+
 def short_takes(size: int) -> Rows:
     """One each of about so many speakers, as long as a test. The three parts are mixed throughout."""
     shares = {BOOKS: 0.45, VOICES: 0.4, WORDS: 0.15}

@@ -13,10 +13,18 @@ class Recipe:
     training: Callable[[], Rows]
     corpora: Callable[[], Corpora]  # that set its thresholds
     cohort: Callable[[], Rows] | None = None  # for a set-up that normalises its scores
+    stream_rows: Callable[[], tuple[str, Rows]] | None = None  # a stream whose steps train on other rows
+    headroom: float = 0.0  # added to its thresholds, in the units of its scores, for places that none has met
 
 
 RECIPES = {
-    "speaker": Recipe(material.free_speech, corpora.free_speech, lambda: material.many_channels(540)),
+    "speaker": Recipe(
+        material.free_speech,
+        corpora.free_speech,
+        lambda: material.many_channels(540),
+        lambda: ("ivector", material.sentences()),
+        headroom=0.2,
+    ),
     "speaker_telephone": Recipe(
         lambda: material.short_takes(250), corpora.telephone_speech, lambda: material.many_channels(300)
     ),

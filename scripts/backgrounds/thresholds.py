@@ -25,6 +25,9 @@ class Thresholds:
     curves: dict[str, Tensor]  # for the score and each gate, over decision.RATES
     trials: int
 
+    def raised(self, headroom: float) -> "Thresholds":
+        return replace(self, curves=self.curves | {"score": self.curves["score"] + headroom})
+
 
 def strictest(found: Iterable[Thresholds]) -> Thresholds:
     curves: dict[str, Tensor] = {}
@@ -58,10 +61,10 @@ def _on_trials(background: Background, trials: Trials) -> Thresholds:
     return strictest(_found_on(enrolled(background, rows), tests) for rows in enrolments)
 
 
-def by_corpus(background: Background, corpora: Corpora) -> dict[str, Thresholds]:
+def by_corpus(background: Background, corpora: Corpora, headroom: float) -> dict[str, Thresholds]:
     """`background` has no thresholds yet."""
     return {
-        name: strictest(_on_trials(background, trials) for trials in conditions)
+        name: strictest(_on_trials(background, trials) for trials in conditions).raised(headroom)
         for name, conditions in corpora.items()
     }
 

@@ -4,7 +4,7 @@ from spkrec.steps.anchor import Anchor
 from spkrec.steps.base import Step
 from spkrec.steps.compensation import Compensation
 from spkrec.steps.ivector import IVector
-from spkrec.steps.linear import LDA, PCA, WCCN, LengthNorm
+from spkrec.steps.linear import LDA, PCA, WCCN, LengthNorm, SpeakerOffset
 from spkrec.steps.network import Network
 from spkrec.steps.pretrained import Pretrained
 from spkrec.steps.projection import Projection
@@ -21,6 +21,7 @@ __all__ = [
     "Network",
     "Pretrained",
     "Projection",
+    "SpeakerOffset",
     "Step",
     "Supervector",
 ]

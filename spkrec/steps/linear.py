@@ -5,6 +5,7 @@ from torch import Tensor
 
 from spkrec.batch import Recordings, Stream
 from spkrec.component import Count
+from spkrec.functional.plda import train_plda
 from spkrec.functional.scatter import ClassSums, discriminants, principal_axes, shrink, whitening
 from spkrec.models.scatter import Rows, Share, gather_scatter, require_speakers
 from spkrec.models.stages import Driver, plain_loop
@@ -72,6 +73,32 @@ class WCCN(LinearMap):
     def axes(self, sums: ClassSums) -> Tensor:
         require_speakers(sums, "WCCN")
         return whitening(shrink(sums.within(), sums.repeats, self.shrinkage))
+
+
+class SpeakerOffset(LinearMap):
+    """The part of each vector that PLDA expects to be the speaker's own, for scoring by the cosine.
+
+    It keeps PLDA's gain, and its scores stay between -1 and 1, so that they can join a fusion of cosines.
+    """
+
+    shrinkage: Share | None = None  # as in PLDA
+    # For a member of a fusion. If fewer background speakers have two recordings, it would only add noise:
+    # every vector is then zero, and the other members decide.
+    min_speakers: Count | None = None
+
+    def notes(self) -> list[str]:
+        if "axes" in self.background and not self.background["axes"].any():
+            needs = f"{self.min_speakers} background speakers with two recordings each"
+            return [f"the stream {self.written} is left out of the scores: it needs {needs}"]
+        return super().notes()
+
+    def axes(self, sums: ClassSums) -> Tensor:
+        if self.min_speakers and (sums.counts > 1).sum() < self.min_speakers:
+            return sums.squares.new_zeros(len(sums.squares), 1)
+        require_speakers(sums, "SpeakerOffset")
+        covariances = train_plda(sums, shrinkage=self.shrinkage)
+        ratios, axes = discriminants(covariances.between, covariances.within)
+        return axes * ratios / (1 + ratios)  # the share of each axis's variance that lies between speakers
 
 
 class LengthNorm(Step):

@@ -10,7 +10,7 @@ from spkrec.errors import InputError
 from spkrec.functional import ClassSums, discriminants, plda_scores, train_plda
 from spkrec.models import PLDA, Cosine, scatter
 from spkrec.models.stages import plain_loop
-from spkrec.steps import LDA, PCA, WCCN, IVector, LengthNorm
+from spkrec.steps import LDA, PCA, WCCN, IVector, LengthNorm, SpeakerOffset
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +51,13 @@ def accuracy(steps, model, background, others):
 
 @pytest.mark.parametrize(
     ("steps", "model"),
-    [([LDA(size=8)], Cosine()), ([WCCN()], Cosine()), ([], PLDA()), ([LDA(), LengthNorm()], PLDA())],
+    [
+        ([LDA(size=8)], Cosine()),
+        ([WCCN()], Cosine()),
+        ([], PLDA()),
+        ([LDA(), LengthNorm()], PLDA()),
+        ([SpeakerOffset()], Cosine()),
+    ],
 )
 def test_they_find_the_speakers_that_cosine_scoring_misses(steps, model):
     background, others = voices(100, 6), voices(20, 2)
@@ -72,6 +78,28 @@ def test_pca_is_scikit_learns_even_without_a_covariance_matrix(monkeypatch, limi
     step.fit(in_pieces(batch, 17))
     expected = ReferencePCA(4).fit_transform(values(batch).double().numpy())
     np.testing.assert_allclose(values(step(batch)).abs(), np.abs(expected), atol=1e-2)
+
+
+def test_a_speaker_offset_is_the_posterior_mean_in_units_of_the_noise():
+    batch, step = voices(100, 6), SpeakerOffset()
+    step.fit(in_pieces(batch, 70))
+    vectors = values(batch).double()
+    plda = train_plda(ClassSums.of(vectors, batch.labels, 100))
+    offsets = (vectors - vectors.mean(0)) @ torch.linalg.solve(plda.between + plda.within, plda.between)
+    expected = offsets @ torch.linalg.solve(plda.within, offsets.T)  # products do not depend on the axes
+    found = values(step(batch)).double()
+    torch.testing.assert_close(found @ found.T, expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("speakers", "takes", "left_out"), [(30, 1, True), (19, 2, True), (20, 2, False)])
+def test_a_speaker_offset_leaves_a_fusion_to_the_others_on_too_little_data(speakers, takes, left_out):
+    step, others = SpeakerOffset(min_speakers=20), voices(5, 2)
+    step.fit([voices(speakers, takes)])
+    model = Cosine()
+    model.enroll([step(others)])
+    scores = model(step(others))
+    assert scores.valid.all() and bool((scores.value == 0).all()) == left_out
+    assert any("needs 20 background speakers" in note for note in step.notes()) == left_out
 
 
 def test_wccn_whitens_frames_within_speakers():
@@ -155,7 +183,7 @@ def test_what_cannot_be_learnt_is_refused_with_its_cause():
         ([voices(1, 1)], "at least two background recordings"),
         ([as_batch(torch.full((4, 3), torch.nan))], "NaN"),
     ]:
-        for fit in (PLDA().fit_background, LDA().fit, WCCN().fit):
+        for fit in (PLDA().fit_background, LDA().fit, WCCN().fit, SpeakerOffset().fit):
             with pytest.raises(InputError, match=cause):
                 fit(data)
     with pytest.raises(InputError, match="its input has 12 dimensions"):

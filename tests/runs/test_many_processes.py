@@ -57,6 +57,7 @@ def test_two_ranks_in_a_sweep_under_slurm_equal_one_process(run, manifest, small
         for name, member in experiment_config("speaker")["model"]["members"].items()
         if member["_target_"].endswith("GMMUBM")
     ]
+    sizes += ["steps.ivector.components=4", "steps.ivector.size=5", "steps.ivector_offset.min_speakers=2"]
     words = "-m", "experiment=speaker", *sizes, "normalization.min_cohort=2", small_shards
     corpora = f"data.path={manifest.path},{manifest.folder}/few.csv"
     totals = calls(MixtureTraining, "total")
