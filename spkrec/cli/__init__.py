@@ -1,37 +1,16 @@
 """The `spkrec` command. A command's module is imported only when it runs, so that help is instant."""
 
-import atexit
-import gc
 import importlib
 import io
 import os
 import sys
 import traceback
-from types import ModuleType
 
+from spkrec.cli.collector import import_quickly
 from spkrec.cli.parser import make_parser
 from spkrec.errors import InputError
 
 CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
-
-
-def _import_quickly(name: str) -> ModuleType:
-    """Imports make a million objects and no garbage, so the collector is kept from ever scanning them."""
-    if name in sys.modules:
-        return sys.modules[name]
-    gc.disable()
-    try:
-        return importlib.import_module(name)
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-@atexit.register
-def _spare_the_last_collections() -> None:
-    """As it exits, Python would scan every object that is still in use several times, for up to 0.5 s."""
-    gc.collect()  # garbage may hold a user's open file
-    gc.freeze()
 
 
 def _import_plugin(name: str) -> None:
@@ -68,7 +47,7 @@ def _dispatch(argv: list[str]) -> int:
     try:
         for plugin in options.pop("plugin", []):
             _import_plugin(plugin)
-        module = _import_quickly(f"spkrec.cli.{options.pop('module')}")
+        module = import_quickly(f"spkrec.cli.{options.pop('module')}")
         return getattr(module, str(options.pop("command")))(**options)
     except BrokenPipeError:
         raise

@@ -17,7 +17,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import env_override
 from omegaconf import DictConfig, OmegaConf
 
-from spkrec.cli import _import_quickly
+from spkrec.cli.collector import import_quickly
 from spkrec.cli.composition import refusals_in_one_line, register_experiments
 from spkrec.cli.overrides import Plan, check, plain, quote_path, quoted, resolved
 from spkrec.errors import InputError
@@ -87,7 +87,7 @@ def run(argv: list[str]) -> int:
             status = 1
     if launched_rank() or not any(folder.glob("*/job.json")):
         return status
-    failures = _import_quickly("spkrec.reporting.sweep").summarize(folder)
+    failures = import_quickly("spkrec.reporting.sweep").summarize(folder)
     print(f"The results are in {folder}")
     return 1 if failures else status
 
@@ -125,7 +125,7 @@ def _launch(argv: list[str], plan: Plan) -> int:
 
 def _job(command: _Command, config: DictConfig) -> float:
     """Returns the headline metric, which a sweeper such as Optuna optimises."""
-    run_job = _import_quickly("spkrec.training.job").run_job  # Lightning takes seconds; refusals need none
+    run_job = import_quickly("spkrec.training.job").run_job  # here, so that a refusal comes sooner
     context, sweep_dir = HydraConfig.get(), command.plan.sweep_dir
     choices = {
         group: name for group, name in context.runtime.choices.items() if not group.startswith("hydra")

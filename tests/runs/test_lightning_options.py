@@ -1,7 +1,6 @@
 """Loggers, callbacks, optimisers, the Trainer's arguments, and users' own networks."""
 
 import signal
-import subprocess
 import sys
 
 import polars as pl
@@ -127,12 +126,6 @@ def test_passes_give_the_same_scores_and_curves_with_and_without_a_trainer(run, 
     watched = run(*UBM, "+callbacks.watch._target_=lit_parts.Watcher")
     assert fits and watched.scores.equals(plain.scores)
     assert curve(watched, "background_em/log_likelihood") == curve(plain, "background_em/log_likelihood")
-
-
-def test_a_classical_run_does_not_wait_for_lightning_to_be_imported(manifest, tmp_path):
-    words = ["run", *UBM, f"data.path={manifest.path}", "figures=false"]
-    code = f"import sys; from spkrec.cli import main; sys.exit(main({words}) or 'lightning' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=False).returncode == 0
 
 
 def test_a_mixture_that_is_stopped_before_it_has_grown_is_an_error(run):

@@ -3,6 +3,8 @@
 import json
 import shutil
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -263,3 +265,25 @@ def test_evaluate_gives_a_runs_folder_the_figures_of_that_run(run, capfd):
 def test_a_gate_that_does_not_reach_the_model_is_refused(run):
     words = "experiment=password_compact", "~model.sync_gate", "decision.sync_gate=0.01"
     assert "decision.sync_gate does not reach the model" in run(*words, status=2).err
+
+
+UNCLOSED_LOG = """
+import sys
+from spkrec.steps import Step
+
+log = open("step.log", "w")
+
+
+class Logged(Step):
+    def transform(self, stream):
+        log.write(f"{'lightning' in sys.modules}\\n")
+        return stream
+"""
+
+
+def test_a_classical_run_imports_no_lightning_and_keeps_a_users_unclosed_file(manifest, tmp_path):
+    (tmp_path / "logged.py").write_text(UNCLOSED_LOG)
+    words = "+steps.log._target_=logged.Logged", "model=gmm_ubm", "model.components=2", "figures=false"
+    command = [sys.executable, "-m", "spkrec", "run", *words, f"data.path={manifest.path}"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert set((tmp_path / "step.log").read_text().split()) == {"False"}
