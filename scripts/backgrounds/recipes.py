@@ -14,7 +14,7 @@ class Recipe:
     corpora: Callable[[], Corpora]  # that set its thresholds
     cohort: Callable[[], Rows] | None = None  # for a set-up that normalises its scores
     stream_rows: Callable[[], tuple[str, Rows]] | None = None  # a stream whose steps train on other rows
-    headroom: float = 0.0  # added to its thresholds, in the units of its scores, for places that none has met
+    headroom: float = 0.0  # added to its thresholds, since a new place may be worse than all these corpora
 
 
 RECIPES = {

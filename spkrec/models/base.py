@@ -62,12 +62,6 @@ class Model(Learner):
         """
         return {}
 
-    def hold_scale(self) -> None:
-        """Keep scores on their present scale, even if the model is fitted again on fewer people.
-
-        Thresholds are found with such a refitted model, and must hold for this one. `Normalized` needs this.
-        """
-
     def adapt_environment(self, data: Recordings) -> None:
         """Move the background to a new environment, leaving the entries as they are."""
         raise InputError(f"{type(self).__name__} has no background that can follow an environment")

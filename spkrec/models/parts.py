@@ -61,5 +61,12 @@ class Learner(Component):
         """What a run should tell its user about how the training went."""
         return []
 
+    def hold_scale(self) -> None:
+        """Keep scores on their present scale, even if this is fitted again on fewer people.
+
+        Thresholds are found with such a refitted system, and must hold for this one. Whatever turns itself
+        off below some number of speakers overrides this.
+        """
+
     def as_part(self, name: str, fit: Fit | None) -> Part:
         return Part(name, self, self, self.training_spec(), (self.stream,), fit)

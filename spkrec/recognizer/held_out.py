@@ -1,5 +1,6 @@
 """A gallery's thresholds, from recordings that did not train the entries that score them."""
 
+import copy
 import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -186,9 +187,9 @@ def _cross_validate(gallery: Gallery, takes: Takes, background: Takes | None, fi
     # A background of few people is much weaker without a third of them, which would raise the threshold.
     delicate = len(people) <= (SMALL_BACKGROUND if background is takes else 2 * FOLDS)
     folds = min(len(people), 2 * FOLDS) if people and delicate else FOLDS
-    system = gallery.system.with_rows({})
-    for model in system.model.models():
-        model.hold_scale()
+    system = copy.deepcopy(gallery.system.with_rows({}))
+    for learner in system.learners():
+        learner.hold_scale()
     found: dict[str, list[Scores]] = defaultdict(list)
     for fold in range(folds):
         absent = set(people[fold::folds])

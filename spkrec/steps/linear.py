@@ -1,5 +1,6 @@
 """Linear maps learnt from the background's scatter, and length normalisation. They act on each frame."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -76,9 +77,9 @@ class WCCN(LinearMap):
 
 
 class SpeakerOffset(LinearMap):
-    """The part of each vector that PLDA expects to be the speaker's own, for scoring by the cosine.
+    """The direction of the part of each vector that PLDA expects to be the speaker's own.
 
-    It keeps PLDA's gain, and its scores stay between -1 and 1, so that they can join a fusion of cosines.
+    Cosines of these are about as accurate as PLDA's scores, and can be fused with other cosines.
     """
 
     shrinkage: Share | None = None  # as in PLDA
@@ -86,15 +87,31 @@ class SpeakerOffset(LinearMap):
     # every vector is then zero, and the other members decide.
     min_speakers: Count | None = None
 
+    @property
+    def left_out(self) -> bool:
+        return "axes" in self.background and not self.background["axes"].any()
+
+    def fit(self, data: Recordings, driver: Driver = plain_loop) -> None:
+        recordings = torch.cat([batch.labels for batch in data]).bincount()  # of each speaker
+        if self.min_speakers and (recordings > 1).sum() < self.min_speakers:
+            like = self.read(data[0]).values
+            self.background.set(mean=like.new_zeros(like.shape[2]), axes=like.new_zeros(like.shape[2], 1))
+        else:
+            super().fit(data, driver)
+
+    def hold_scale(self) -> None:
+        self.min_speakers = 1 << 62 if self.left_out else None
+
     def notes(self) -> list[str]:
-        if "axes" in self.background and not self.background["axes"].any():
+        if self.left_out:
             needs = f"{self.min_speakers} background speakers with two recordings each"
             return [f"the stream {self.written} is left out of the scores: it needs {needs}"]
         return super().notes()
 
+    def transform(self, stream: Stream) -> Stream:
+        return stream.with_values(F.normalize(super().transform(stream).values, dim=2))
+
     def axes(self, sums: ClassSums) -> Tensor:
-        if self.min_speakers and (sums.counts > 1).sum() < self.min_speakers:
-            return sums.squares.new_zeros(len(sums.squares), 1)
         require_speakers(sums, "SpeakerOffset")
         covariances = train_plda(sums, shrinkage=self.shrinkage)
         ratios, axes = discriminants(covariances.between, covariances.within)

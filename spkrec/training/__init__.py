@@ -1,1 +1,1 @@
-"""Runs one job of a sweep, with training in Lightning."""
+"""Runs one job of a sweep: its folder, its ranks, its training and its results."""

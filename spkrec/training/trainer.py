@@ -53,7 +53,8 @@ def fit_by_gradient(
     with _signals_and_silence(), tempfile.TemporaryDirectory() as scratch:
         trainer, resumed = _trainer(driver, title, module, arguments), None
         if resumption:
-            # Last, as checkpoints are, and so that it does not count as the user's own checkpointing.
+            # Added to the finished Trainer, so that it saves after the other callbacks have run, and so that
+            # `enable_checkpointing=False` does not refuse it.
             trainer.callbacks.append(_Saving(resumption))  # type: ignore[attr-defined]
             if content := resumption.read():
                 resumed = Path(scratch) / "resumed.ckpt"

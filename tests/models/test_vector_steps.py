@@ -80,18 +80,21 @@ def test_pca_is_scikit_learns_even_without_a_covariance_matrix(monkeypatch, limi
     np.testing.assert_allclose(values(step(batch)).abs(), np.abs(expected), atol=1e-2)
 
 
-def test_a_speaker_offset_is_the_posterior_mean_in_units_of_the_noise():
+def test_a_speaker_offset_points_to_the_posterior_mean_in_units_of_the_noise():
     batch, step = voices(100, 6), SpeakerOffset()
     step.fit(in_pieces(batch, 70))
     vectors = values(batch).double()
     plda = train_plda(ClassSums.of(vectors, batch.labels, 100))
     offsets = (vectors - vectors.mean(0)) @ torch.linalg.solve(plda.between + plda.within, plda.between)
     expected = offsets @ torch.linalg.solve(plda.within, offsets.T)  # products do not depend on the axes
+    expected = expected / expected.diag().outer(expected.diag()).sqrt()
     found = values(step(batch)).double()
     torch.testing.assert_close(found @ found.T, expected, atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize(("speakers", "takes", "left_out"), [(30, 1, True), (19, 2, True), (20, 2, False)])
+@pytest.mark.parametrize(
+    ("speakers", "takes", "left_out"), [(1, 1, True), (30, 1, True), (19, 2, True), (20, 2, False)]
+)
 def test_a_speaker_offset_leaves_a_fusion_to_the_others_on_too_little_data(speakers, takes, left_out):
     step, others = SpeakerOffset(min_speakers=20), voices(5, 2)
     step.fit([voices(speakers, takes)])
@@ -100,6 +103,15 @@ def test_a_speaker_offset_leaves_a_fusion_to_the_others_on_too_little_data(speak
     scores = model(step(others))
     assert scores.valid.all() and bool((scores.value == 0).all()) == left_out
     assert any("needs 20 background speakers" in note for note in step.notes()) == left_out
+
+
+@pytest.mark.parametrize(("first", "again"), [(20, 14), (14, 20)])
+def test_a_speaker_offset_stays_in_or_out_when_it_is_fitted_again_for_thresholds(first, again):
+    step = SpeakerOffset(min_speakers=20)
+    step.fit([voices(first, 2)])
+    step.hold_scale()
+    step.fit([voices(again, 2)])
+    assert step.left_out == (first < 20)
 
 
 def test_wccn_whitens_frames_within_speakers():
