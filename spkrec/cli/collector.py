@@ -3,11 +3,10 @@
 import atexit
 import gc
 import importlib
-import os
 import sys
+import sysconfig
+from pathlib import Path
 from types import ModuleType
-
-LIBRARY_FOLDERS = (sys.prefix, sys.base_prefix, os.path.dirname(os.path.dirname(__file__)))
 
 
 def import_quickly(name: str) -> ModuleType:
@@ -28,6 +27,9 @@ def _collect_users_objects() -> None:
 
     That collection then takes up to a second, so it is spared if only installed code has run.
     """
+    installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")]
+    folders = (*installed, str(Path(__file__).parents[1]))
     files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
-    if any(file and os.path.isabs(file) and not file.startswith(LIBRARY_FOLDERS) for file in files):
+    # Some of torch's modules give a bare name as their file.
+    if any(file and not file.startswith(folders) and Path(file).is_absolute() for file in files):
         gc.unfreeze()
