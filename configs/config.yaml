@@ -16,6 +16,9 @@ defaults:
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
+  # Hydra would read these two long files twice for each job of a sweep.
+  - override hydra/help: null
+  - override hydra/hydra_help: null
 
 seed: 0
 remove_offset: true  # subtracts each waveform's mean; with `background`, the default is that background's

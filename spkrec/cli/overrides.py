@@ -87,8 +87,10 @@ def _check(config_name: str, overrides: list[Override], multirun: bool) -> Plan:
         raise InputError(f"{swept[0]} has several values: add -m for a sweep, or quote a value with a comma")
     grid = [values_of(override) for override in overrides]
     folder = _as_a_job(base, multirun)
+    current = base
     for config in job_configs(config_name, grid) if multirun else [base]:
-        _as_a_job(config, multirun)
+        if config is not current:  # jobs that differ only in lone values share one, and this takes time
+            _as_a_job(current := config, multirun)
         settings, _ = prepare(resolved(config))
     if settings.metric == "accuracy" and "minimize" in str(hydra.sweeper.get("direction")):
         raise InputError(

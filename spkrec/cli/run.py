@@ -53,7 +53,8 @@ class _Flags(argparse.ArgumentParser):
         action.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
         action.add_argument("-i", "--info", nargs="?", const="all")
         action.add_argument("-sc", "--shell-completion", action="store_true")
-        self.add_argument("-h", "--help", "--hydra-help", "--version", action="store_true")
+        self.add_argument("-h", "--help", "--version", action="store_true")
+        self.add_argument("--hydra-help", action="store_true")
 
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
@@ -64,12 +65,14 @@ def run(argv: list[str]) -> int:
     flags, words = _Flags().parse_known_args(argv)
     if unknown := [word for word in words if word.startswith("-")]:
         raise InputError(f"there is no option {unknown[0]}; settings are written key=value (see --help)")
-    if flags.resolve and not (flags.cfg or flags.help):
+    if flags.resolve and not (flags.cfg or flags.help or flags.hydra_help):
         raise InputError("--resolve needs --cfg job")
     options = [word for word in argv if word not in words]  # Hydra wants the overrides in one piece
     overrides = [quote_path(word) for word in words]
     register_experiments(flags.config_dir)
     with _modules_in(Path.cwd()):
+        if flags.hydra_help:
+            return _launch([*overrides, "hydra/hydra_help=default", *options], Plan([], None))
         if flags.help or flags.cfg or flags.info or flags.shell_completion:  # these only print
             return _launch([*overrides, *options], Plan([], None))
         plan = check(overrides, flags.multirun, flags.config_dir, flags.config_name)
