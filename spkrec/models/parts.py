@@ -13,6 +13,7 @@ from spkrec.errors import InputError
 from spkrec.models.stages import Driver
 
 Fit = Callable[[Recordings, Driver], None]
+MORE_THAN_ANY_CORPUS = 1 << 62  # speakers; as a minimum, it keeps something turned off
 
 
 @dataclass(frozen=True)

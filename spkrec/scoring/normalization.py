@@ -13,7 +13,7 @@ from spkrec.errors import InputError
 from spkrec.functional.padding import chunks, ranks_within
 from spkrec.models.base import Model, count_labels, label_speakers
 from spkrec.models.composite import Composite
-from spkrec.models.parts import Part
+from spkrec.models.parts import MORE_THAN_ANY_CORPUS, Part
 from spkrec.models.stages import Driver, plain_loop
 
 MAX_FRAMES = 600  # of each cohort recording that is kept for Z normalisation
@@ -62,7 +62,7 @@ class Normalized(Composite):
 
     def hold_scale(self) -> None:
         """Make later fits normalise if and only if this one does, however many people they are given."""
-        self.min_cohort = 1 if self.has_cohort else 1 << 62
+        self.min_cohort = 1 if self.has_cohort else MORE_THAN_ANY_CORPUS
 
     def fit_cohort(self, data: Recordings, driver: Driver = plain_loop) -> None:
         """Enrol background speakers as a second gallery of the inner model, which is fitted by now."""

@@ -8,6 +8,7 @@ from spkrec.batch import Recordings, Stream
 from spkrec.component import Count
 from spkrec.functional.plda import train_plda
 from spkrec.functional.scatter import ClassSums, discriminants, principal_axes, shrink, whitening
+from spkrec.models.parts import MORE_THAN_ANY_CORPUS
 from spkrec.models.scatter import Rows, Share, gather_scatter, require_speakers
 from spkrec.models.stages import Driver, plain_loop
 from spkrec.steps.base import Step
@@ -100,7 +101,7 @@ class SpeakerOffset(LinearMap):
             super().fit(data, driver)
 
     def hold_scale(self) -> None:
-        self.min_speakers = 1 << 62 if self.left_out else None
+        self.min_speakers = MORE_THAN_ANY_CORPUS if self.left_out else None
 
     def notes(self) -> list[str]:
         if self.left_out:

@@ -151,7 +151,9 @@ def _refuse_unread_gates(settings: Settings, system: System) -> None:
     """`decision.NAME_gate` reaches a model only by interpolation, which a user's own config may lack."""
     gates = {key: rate for key, rate in settings.decision.items() if key.endswith("_gate")}
     for model, (key, rate) in itertools.product(system.model.models(), gates.items()):
-        if hasattr(model, key) and getattr(model, key) == getattr(type(model), key) != rate:
+        default = getattr(type(model), key, None)  # None for a model without this gate
+        left_at_default = default is not None and getattr(model, key) == default
+        if left_at_default and rate != default:
             raise InputError(
                 f"decision.{key} does not reach the model; add `{key}: ${{decision.{key}}}` to its config"
             )

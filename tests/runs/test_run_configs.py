@@ -180,3 +180,8 @@ def test_a_users_own_model_front_end_and_experiment(run, tmp_path):
 
     (tmp_path / "my configs/model/vq.yaml").write_text("codes: 2")
     assert "rename it" in run("--config-dir", "my configs", status=2).err
+
+
+def test_hydras_own_help_is_there_though_jobs_do_not_read_it(capsys):
+    assert main(["run", "--hydra-help"]) == 0
+    assert "--multirun" in capsys.readouterr().out
